@@ -1,0 +1,66 @@
+// Package testenv finds what tests need from outside Go, and skips a test,
+// saying why, where it is missing. Under CI such a skip is a failure.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Missing skips the test for want of something, or fails it under CI.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("HOPSIGHT_CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Program returns the path of a program on the PATH.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, "needs %s on the PATH", name)
+	}
+	return path
+}
+
+// Root requires root on Linux.
+func Root(t testing.TB) {
+	t.Helper()
+	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
+		Missing(t, "needs root on Linux")
+	}
+}
+
+// Checkout returns the path of a file, given from the top of the checkout.
+func Checkout(t testing.TB, path string) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return filepath.Join(dir, path)
+		}
+	}
+	t.Fatal("the test runs outside the checkout")
+	return ""
+}
+
+// Shared returns the path of a file in ../shared, which holds other people's
+// data and is not part of the project. With no such folder the test skips,
+// even under CI.
+func Shared(t testing.TB, path string) string {
+	t.Helper()
+	dir := Checkout(t, "../shared")
+	if _, err := os.Stat(dir); err != nil {
+		t.Skip("needs other people's data in ../shared")
+	}
+	return filepath.Join(dir, path)
+}
