@@ -2,7 +2,13 @@ module github.com/hopsight/hopsight
 
 go 1.26.8
 
-require github.com/spf13/cobra v1.10.2
+require (
+	github.com/safchain/ethtool v0.7.0
+	github.com/spf13/cobra v1.10.2
+	github.com/vishvananda/netlink v1.3.1
+	github.com/vishvananda/netns v0.0.5
+	golang.org/x/sys v0.50.0
+)
 
 require (
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
