@@ -1,0 +1,144 @@
+package receive
+
+import (
+	"encoding/binary"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+const (
+	batchSize      = 64
+	ipv6HeaderSize = 40
+	slotSize       = ipv6HeaderSize + maxDatagram
+	// maxAge is the longest that a datagram is believed to have waited in its
+	// socket. An older stamp means that the wall clock stepped.
+	maxAge = 5 * time.Second
+)
+
+// mmsghdr is the kernel's struct of that name.
+type mmsghdr struct {
+	unix.Msghdr
+	length uint32
+}
+
+// batchReader reads with recvmmsg. It calls the kernel itself because
+// x/net's ReadBatch allocates an address for every datagram.
+type batchReader struct {
+	socket *socket
+	raw    syscall.RawConn
+	clock  *Clock
+
+	headers  [batchSize]mmsghdr
+	vectors  [batchSize]unix.Iovec
+	names    [batchSize]unix.RawSockaddrInet6
+	controls [batchSize][8]uint64 // words, for their alignment
+	buffer   []byte
+	packets  []Packet
+
+	call  func(fd uintptr) bool
+	count int
+	errno syscall.Errno
+}
+
+func newReader(s *socket, clock *Clock) *batchReader {
+	r := &batchReader{socket: s, clock: clock, buffer: make([]byte, batchSize*slotSize), count: batchSize}
+	r.raw, _ = s.conn.SyscallConn() // fails only for a nil conn
+	for i := range r.headers {
+		r.vectors[i].Base = &r.buffer[i*slotSize+ipv6HeaderSize]
+		r.vectors[i].SetLen(maxDatagram)
+		h := &r.headers[i]
+		h.Name, h.Control = (*byte)(unsafe.Pointer(&r.names[i])), (*byte)(unsafe.Pointer(&r.controls[i]))
+		h.Iov, h.Iovlen = &r.vectors[i], 1
+	}
+	r.call = r.recvmmsg
+	return r
+}
+
+func (r *batchReader) recvmmsg(fd uintptr) (done bool) {
+	for {
+		n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&r.headers)), batchSize, 0, 0, 0)
+		if r.errno = errno; errno == 0 {
+			r.count = int(n)
+		}
+		if errno != unix.EINTR {
+			return errno != unix.EAGAIN
+		}
+	}
+}
+
+// read waits for datagrams. They are valid until the next call.
+func (r *batchReader) read() ([]Packet, error) {
+	for i := range r.count {
+		r.headers[i].Namelen = unix.SizeofSockaddrInet6
+		r.headers[i].SetControllen(int(unsafe.Sizeof(r.controls[i])))
+	}
+	if err := r.raw.Read(r.call); err != nil {
+		return nil, err
+	}
+	if r.errno != 0 {
+		return nil, r.errno
+	}
+	now, wall := r.clock.both()
+	r.packets = r.packets[:0]
+	for i := range r.count {
+		slot := r.buffer[i*slotSize:][:ipv6HeaderSize+r.headers[i].length]
+		p := Packet{Time: now, From: r.sender(i), Data: slot[ipv6HeaderSize:], IP: r.socket.proto != 0}
+		stamp, segment := r.ancillary(i)
+		if age := wall.Sub(stamp); age > 0 && age < maxAge {
+			p.Time = now.Add(-age)
+		}
+		if p.IP && !r.socket.local.Is4() {
+			p.Data = r.withIPv6Header(slot, p.From)
+		}
+		for rest := p.Data; segment > 0 && len(rest) > segment; {
+			p.Data, rest = rest[:segment], rest[segment:]
+			r.packets = append(r.packets, p)
+			p.Data = rest
+		}
+		r.packets = append(r.packets, p)
+	}
+	return r.packets, nil
+}
+
+func (r *batchReader) sender(i int) model.Addr {
+	if name := &r.names[i]; name.Family == unix.AF_INET6 {
+		return model.Addr6(name.Addr[:])
+	}
+	return model.Addr4((*unix.RawSockaddrInet4)(unsafe.Pointer(&r.names[i])).Addr[:])
+}
+
+// ancillary returns when message i arrived and, if it is several datagrams
+// that the kernel coalesced, the size of each.
+func (r *batchReader) ancillary(i int) (stamp model.Time, segment int) {
+	rest := unsafe.Slice(r.headers[i].Control, r.headers[i].Controllen)
+	for len(rest) >= unix.SizeofCmsghdr {
+		h, data, next, err := unix.ParseOneSocketControlMessage(rest)
+		switch {
+		case err != nil:
+			return stamp, segment
+		case h.Level == unix.SOL_SOCKET && h.Type == unix.SCM_TIMESTAMPNS && len(data) >= int(unsafe.Sizeof(unix.Timespec{})):
+			stamp = model.Time((*unix.Timespec)(unsafe.Pointer(&data[0])).Nano())
+		case h.Level == unix.SOL_UDP && h.Type == unix.UDP_GRO && len(data) >= 4:
+			segment = int(binary.NativeEndian.Uint32(data))
+		}
+		rest = next
+	}
+	return stamp, segment
+}
+
+// withIPv6Header puts back the header that a raw IPv6 socket takes off.
+func (r *batchReader) withIPv6Header(slot []byte, from model.Addr) []byte {
+	const version, hopLimit = 6 << 28, 64
+	binary.BigEndian.PutUint32(slot, version)
+	binary.BigEndian.PutUint16(slot[4:], uint16(len(slot)-ipv6HeaderSize))
+	slot[6], slot[7] = r.socket.proto, hopLimit
+	for i, word := range [...]uint64{from.Hi, from.Lo, r.socket.local.Hi, r.socket.local.Lo} {
+		binary.BigEndian.PutUint64(slot[8+8*i:], word)
+	}
+	return slot
+}

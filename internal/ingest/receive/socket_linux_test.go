@@ -1,0 +1,116 @@
+package receive
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"net/netip"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/testenv"
+)
+
+func TestOneSenderStaysInOrderAcrossShards(t *testing.T) {
+	const senders, each = 8, 20
+	r := open(t, Options{Shards: 4})
+	for n := range each {
+		for s := range senders {
+			// A new source port every time, as switches do.
+			send(t, dial(t, fmt.Sprintf("127.0.0.%d", s+1), r.Addrs()[0]), []byte{byte(n)})
+		}
+	}
+	next := map[model.Addr]byte{}
+	for _, p := range collect(t, r, senders*each) {
+		if p.Data[0] != next[p.From] {
+			t.Fatalf("%v: datagram %d came in place of %d", p.From, p.Data[0], next[p.From])
+		}
+		next[p.From]++
+	}
+}
+
+func TestCoalescedDatagramsAreSplit(t *testing.T) {
+	r := open(t, Options{})
+	c := dial(t, "127.0.0.1", r.Addrs()[0])
+	if err := withFD(c, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_UDP, unix.UDP_SEGMENT, 4) }); err != nil {
+		t.Fatal(err)
+	}
+	send(t, c, []byte("aaaabbbbcc"))
+	got := collect(t, r, 3)
+	if text := fmt.Sprintf("%s %s %s", got[0].Data, got[1].Data, got[2].Data); text != "aaaa bbbb cc" {
+		t.Errorf("got %s", text)
+	}
+}
+
+func TestKernelDropsAreCounted(t *testing.T) {
+	const sent = 3000
+	r := open(t, Options{Shards: 1})
+	if err := r.sockets[0].conn.SetReadBuffer(4096); err != nil {
+		t.Fatal(err)
+	}
+	c := dial(t, "127.0.0.1", r.Addrs()[0])
+	r.queue.mu.Lock() // holds the reader up, so that the socket overflows
+	for range sent {
+		send(t, c, make([]byte, 500))
+	}
+	r.queue.mu.Unlock()
+	s := await(t, r, func(s Stats) bool { return s.Received+s.KernelDrops == sent })
+	if !s.KernelDropsKnown || s.KernelDrops == 0 || s.Received == 0 {
+		t.Errorf("%+v", s)
+	}
+}
+
+func TestRawSocketsGiveWholeIPPackets(t *testing.T) {
+	testenv.Root(t)
+	for _, c := range []struct {
+		network, host   string
+		header, protoAt int
+		proto           byte
+	}{
+		{"ip4:47", "127.0.47.1", 20, 9, 47},
+		{"ip4:224", "127.0.47.1", 20, 9, 224},
+		{"ip6:47", "::1", 40, 6, 47},
+	} {
+		t.Run(c.network, func(t *testing.T) {
+			address := net.JoinHostPort(c.host, "0")
+			probe, _, err := bindUDP(address)
+			if err != nil {
+				t.Skipf("needs the loopback address %s", c.host)
+			}
+			_ = probe.Close()
+			r := open(t, Options{Listen: []string{address, address}, Raw: true})
+			if err := r.RawError(); err != nil {
+				t.Fatal(err)
+			}
+			out, err := net.Dial(c.network, c.host)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer func() { _ = out.Close() }()
+			payload := []byte("\x00\x00\x88\xbea mirrored frame")
+			send(t, out, payload)
+			p := collect(t, r, 1)[0]
+			if !p.IP || p.Data[c.protoAt] != c.proto || !bytes.Equal(p.Data[c.header:], payload) {
+				t.Errorf("got % x", p.Data)
+			}
+		})
+	}
+}
+
+func TestNoPacketReachesTwoRawSockets(t *testing.T) {
+	for want, listen := range map[string][]string{
+		"[10.0.0.1 10.0.0.2]":   {"10.0.0.2:1", "10.0.0.1:1", "10.0.0.1:2"},
+		"[0.0.0.0 2001:db8::1]": {"10.0.0.1:1", "0.0.0.0:2", "[2001:db8::1]:1"},
+		"[0.0.0.0 ::]":          {"10.0.0.1:1", "[::]:2", "[2001:db8::1]:1"},
+	} {
+		var addrs []netip.AddrPort
+		for _, a := range listen {
+			addrs = append(addrs, netip.MustParseAddrPort(a))
+		}
+		if got := fmt.Sprint(rawHosts(addrs)); got != want {
+			t.Errorf("%v: got %s, want %s", listen, got, want)
+		}
+	}
+}
