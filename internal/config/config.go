@@ -14,6 +14,7 @@ type Config struct {
 	Nodes      []Node
 	Hosts      []Host
 	Objectives []model.Objective
+	Agent      Agent
 }
 
 // Node is what the operator says about one node.

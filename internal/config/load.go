@@ -32,7 +32,15 @@ func Parse(name string, data []byte) (*Config, error) {
 
 func read(root strict.Value) (*Config, error) {
 	c := &Config{}
-	if err := root.Map(c.fields()); err != nil {
+	fields, readAgent := c.fields(), func() error { return nil }
+	fields["agent"] = func(v strict.Value) error {
+		readAgent = func() error { return c.readAgent(v) }
+		return nil
+	}
+	if err := root.Map(fields); err != nil {
+		return nil, err
+	}
+	if err := readAgent(); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -53,6 +61,7 @@ type document struct {
 	Nodes []nodeText      `yaml:"nodes,omitempty"`
 	Hosts []hostText      `yaml:"hosts,omitempty"`
 	SLOs  []objectiveText `yaml:"slos,omitempty"`
+	Agent agentText       `yaml:"agent,omitempty"`
 }
 
 // YAML returns the text that [Parse] reads as this Config.
@@ -64,6 +73,7 @@ func (c *Config) YAML() ([]byte, error) {
 		Nodes: texts(c.Nodes, Node.text),
 		Hosts: texts(c.Hosts, Host.text),
 		SLOs:  texts(c.Objectives, objectiveAsText),
+		Agent: c.agentAsText(),
 	})
 	if err == nil {
 		err = enc.Close()
