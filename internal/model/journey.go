@@ -90,12 +90,14 @@ type DropClass uint8
 
 // The classes of drop. Their numbers are stored.
 const (
-	// OtherDrop is policy, routing, a bad packet, or a reason that is not known.
+	// OtherDrop is policy, routing or a bad packet.
 	OtherDrop DropClass = iota
 	// QueueDrop is a full queue or buffer: a sign of contention.
 	QueueDrop
 	// ExpiredDrop is a packet out of TTL or hops: a sign of a loop.
 	ExpiredDrop
+	// UnexplainedDrop is reported with no reason, or a number whose meaning is not known.
+	UnexplainedDrop
 )
 
 // Drop says where and why packets were lost.
@@ -126,7 +128,7 @@ func (i Interest) String() string { return word(i, "ordinary", "example", "abnor
 
 // Journey is one packet's way through the network.
 type Journey struct {
-	Time Time // when its first record arrived
+	Time Time // when it entered the network, as nearly as its records show
 	Flow Flow
 	Hops []Hop // in travel order
 	// Length is the packet's IP length without telemetry, or 0 if not known.
