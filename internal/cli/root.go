@@ -56,6 +56,7 @@ func newRoot() *cobra.Command {
 	// Ask what happened.
 
 	// Try it out and plan.
+	root.AddCommand(newSimCommand())
 
 	return root
 }
