@@ -56,8 +56,5 @@ func (r *Report) Append(b []byte) []byte {
 // Lost returns the packets that came in and did not go out. Reordering and
 // duplicates can make more go out than came in, which is no loss.
 func (r *Report) Lost() uint32 {
-	if r.EgressPackets >= r.IngressPackets {
-		return 0
-	}
-	return r.IngressPackets - r.EgressPackets
+	return uint32(max(int32(r.Drops), int32(r.IngressPackets-r.EgressPackets), 0))
 }
