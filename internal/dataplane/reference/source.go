@@ -17,7 +17,7 @@ import (
 // A header that the packet already has is not trusted: it becomes payload.
 func (n *Node) Source(packet []byte, now int64) ([]byte, bool) {
 	p, flow := parseIP(packet), &n.key.Flow
-	if !p.whole || p.length+pathwise.Overhead > math.MaxUint16 || !p.flow(packet, p.proto, p.start, flow) {
+	if !p.whole || !p.flow(packet, p.proto, p.start, flow) {
 		return packet, false
 	}
 	r := n.sources[*flow]
@@ -30,8 +30,15 @@ func (n *Node) Source(packet []byte, now int64) ([]byte, bool) {
 		r = &register.Source{Born: now, Generation: (n.generation + uint8(now>>20)) & 0xf}
 		n.sources[*flow] = r
 	}
-	wake := r.Packets == 0 || now>>register.WakeShift != r.Last>>register.WakeShift
+	if r.Packets+r.Untagged == 0 || now>>register.WakeShift != r.Last>>register.WakeShift {
+		n.listener.Sending(now, flow)
+	}
 	r.Last = now
+	if p.length+pathwise.Overhead > math.MaxUint16 {
+		r.Untagged++
+		r.UntaggedBytes += uint64(p.length)
+		return packet, false
+	}
 	r.Packets++
 	r.Bytes += uint64(p.length)
 
@@ -49,9 +56,6 @@ func (n *Node) Source(packet []byte, now int64) ([]byte, bool) {
 	}
 	h.Put(udp[udpHeaderLen:])
 	rewrite(packet, protoUDP, p.length+pathwise.Overhead)
-	if wake {
-		n.listener.Sending(now, flow)
-	}
 	return packet, true
 }
 

@@ -32,8 +32,12 @@ const (
 type Source struct {
 	Born, Last     int64
 	Packets, Bytes uint64
-	Generation     uint8
-	_              [7]uint8
+	// Untagged counts packets that went without a header. They too set Last.
+	Untagged, UntaggedBytes uint64
+	Generation              uint8
+	// Withheld is 1 while nothing is tagged because the sink does not answer.
+	Withheld uint8
+	_        [6]uint8
 }
 
 // Sink is what the last node keeps for a flow, keyed by [pathwise.Key].

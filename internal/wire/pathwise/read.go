@@ -164,21 +164,25 @@ func (c *cursor) flow(f *Flow, ipv6 bool) {
 	}
 }
 
-func (c *cursor) key(k *Key) (objective bool) {
+func (c *cursor) key(k *Key) byte {
 	flags := c.byte()
 	c.flow(&k.Flow, flags&keyIPv6 != 0)
 	k.Source, k.Generation = uint16(c.upTo(math.MaxUint16)), flags&0xf
-	return flags&keyObjective != 0
+	return flags
 }
 
 func (c *cursor) sent(s *Sent) {
-	s.Objective = c.key(&s.Key)
+	flags := c.key(&s.Key)
+	*s = Sent{Key: s.Key, Objective: flags&keyObjective != 0, Withheld: flags&sentWithheld != 0}
 	s.Born, s.Last = c.span(bornUnits)
 	s.Packets, s.Bytes = c.count(), c.count()
+	if flags&sentUntagged != 0 {
+		s.Untagged, s.UntaggedBytes = c.count(), c.count()
+	}
 }
 
 func (c *cursor) delivery(d *Delivery) {
-	d.Objective = c.key(&d.Key)
+	d.Objective = c.key(&d.Key)&keyObjective != 0
 	flags := c.byte()
 	d.Current, d.Closed, d.HasMarks = flags&deliveryCurrent != 0, flags&deliveryClosed != 0, flags&deliveryMarks != 0
 	d.Life = c.byte()
@@ -197,6 +201,9 @@ func (c *cursor) delivery(d *Delivery) {
 	}
 	if flags&deliveryFilled != 0 {
 		m.Filled, m.FilledBytes = c.uint32(), c.uint32()
+	}
+	if flags&deliveryDropped != 0 {
+		m.Dropped, m.DroppedBytes = c.uint32(), c.uint32()
 	}
 	d.Row = Row{Bins: d.Row.Bins[:0], Tallies: d.Row.Tallies[:0]}
 	if flags&deliveryRow != 0 {

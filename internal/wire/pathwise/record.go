@@ -19,6 +19,10 @@ const (
 	TimeUnit = 100 * time.Microsecond
 )
 
+// Horizon is how long a missing packet may still turn up, on a flow whose
+// packets have lately been delayed by up to worst.
+func Horizon(worst time.Duration) time.Duration { return max(300*time.Millisecond, 2*worst) }
+
 // Flow is a packet's five-tuple, with IPv4 addresses in their IPv6-mapped
 // form. Only TCP and UDP have ports.
 type Flow struct {
@@ -84,6 +88,10 @@ type Sent struct {
 	// Born and Last are the times of the first and the latest packet.
 	Born, Last     int64
 	Packets, Bytes uint64
+	// Untagged counts the flow's packets that went without a header.
+	Untagged, UntaggedBytes uint64
+	// Withheld says that the source tags nothing, as the sink does not answer.
+	Withheld bool
 }
 
 // Delivery is a sink's totals for one flow, and what arrived since it last spoke.
@@ -115,6 +123,9 @@ type Marks struct {
 	Before, BeforeBytes uint32
 	// Filled counts the packets that arrived after a later one.
 	Filled, FilledBytes uint32
+	// Dropped counts packets that were received, and then lost in the sink's
+	// own queue. Only a sink that counts before that queue has any.
+	Dropped, DroppedBytes uint32
 }
 
 // Row is the packets of one flow that arrived by one path over one span.

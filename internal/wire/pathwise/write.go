@@ -24,6 +24,8 @@ const (
 const (
 	keyIPv6      = 1 << 4
 	keyObjective = 1 << 5
+	sentUntagged = 1 << 6
+	sentWithheld = 1 << 7
 
 	deliveryCurrent   = 1 << 0
 	deliveryClosed    = 1 << 1
@@ -32,6 +34,7 @@ const (
 	deliveryMissing   = 1 << 4
 	deliveryBefore    = 1 << 5
 	deliveryFilled    = 1 << 6
+	deliveryDropped   = 1 << 7
 	rowUnseen         = 1 << 6
 	rowExhausted      = 1 << 7
 	rowContended      = 1 << 6
@@ -94,7 +97,12 @@ func (w *Writer) Flush() {
 func (w *Writer) Sent(s *Sent) {
 	b := appendKey(w.body[:0], &s.Key, s.Objective)
 	b = w.appendLife(b, s.Born, s.Last)
-	w.add(KindSent, appendNumbers(b, s.Packets, s.Bytes))
+	b = appendNumbers(b, s.Packets, s.Bytes)
+	b[0] |= bit(s.Untagged > 0, sentUntagged) | bit(s.Withheld, sentWithheld)
+	if s.Untagged > 0 {
+		b = appendNumbers(b, s.Untagged, s.UntaggedBytes)
+	}
+	w.add(KindSent, b)
 }
 
 // Delivery adds a sink's totals and row. The row has at most MaxBins bins and
@@ -105,7 +113,8 @@ func (w *Writer) Delivery(d *Delivery) {
 	flags := bit(d.Current, deliveryCurrent) | bit(d.Closed, deliveryClosed) | bit(d.Row.Packets > 0, deliveryRow)
 	if d.HasMarks {
 		flags |= deliveryMarks | bit(missing|missingBytes != 0, deliveryMissing) |
-			bit(m.Before|m.BeforeBytes != 0, deliveryBefore) | bit(m.Filled|m.FilledBytes != 0, deliveryFilled)
+			bit(m.Before|m.BeforeBytes != 0, deliveryBefore) | bit(m.Filled|m.FilledBytes != 0, deliveryFilled) |
+			bit(m.Dropped|m.DroppedBytes != 0, deliveryDropped)
 	}
 	b := append(appendKey(w.body[:0], &d.Key, d.Objective), flags, d.Life)
 	b = appendNumbers(w.appendLife(b, d.Born, d.Last), d.Received, d.ReceivedBytes)
@@ -117,6 +126,9 @@ func (w *Writer) Delivery(d *Delivery) {
 	}
 	if flags&deliveryFilled != 0 {
 		b = appendNumbers(b, m.Filled, m.FilledBytes)
+	}
+	if flags&deliveryDropped != 0 {
+		b = appendNumbers(b, m.Dropped, m.DroppedBytes)
 	}
 	if flags&deliveryRow != 0 {
 		b = w.appendRow(b, &d.Row)
