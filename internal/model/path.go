@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // NoPort stands for a port that the telemetry did not give.
@@ -61,6 +62,21 @@ func (p *Path) Place(i int) Place {
 func (p *Path) Index(place Place) int {
 	for i := range p.Steps {
 		if p.Steps[i].Node == place.Node && p.Place(i).Meets(place) {
+			return i
+		}
+	}
+	return -1
+}
+
+// Resolved reports whether the path has steps, and every node on it is known.
+func (p *Path) Resolved() bool {
+	return len(p.Steps) > 0 && !slices.ContainsFunc(p.Steps, func(s Step) bool { return !s.Node.Known() })
+}
+
+// Fork returns the first step that the two paths leave differently, or -1.
+func (p *Path) Fork(o *Path) int {
+	for i := range min(len(p.Steps), len(o.Steps)) {
+		if p.Place(i) != o.Place(i) {
 			return i
 		}
 	}

@@ -59,8 +59,7 @@ type Memory struct {
 
 	coverage   []second
 	now, swept model.Time
-	since      model.Time
-	started    bool
+	span       model.Span
 	shed       uint64
 }
 
@@ -95,9 +94,7 @@ func (m *Memory) Add(b *model.Batch) {
 }
 
 func (m *Memory) addFlow(row *model.FlowRow) {
-	if !m.started || row.Start < m.since {
-		m.started, m.since = true, row.Start
-	}
+	m.span = m.span.Union(row.Span)
 	s := m.series(&row.Flow, row.Path, maxSeries-maxSeries/8)
 	if s == nil {
 		service := row.Flow.Service()
@@ -165,7 +162,7 @@ func (m *Memory) addPort(row *model.PortRow) {
 		p.Speed = row.Speed
 	}
 	if row.Own {
-		p.Load.add(row.Span, Traffic{Bytes: float64(row.Bytes), Packets: float64(row.Packets)}, m.now)
+		p.addOwn(row, m.now)
 	}
 }
 
@@ -199,8 +196,10 @@ func (m *Memory) Flow(flow model.Flow) iter.Seq[*Series] {
 // Port returns what is known of a port, or nil.
 func (m *Memory) Port(place model.Place) *Port { return m.ports[place.Key()] }
 
-// Since returns the start of what is remembered.
-func (m *Memory) Since() model.Time { return max(m.since, m.now.Add(-Retention)) }
+// Span returns the stretch of time that is remembered.
+func (m *Memory) Span() model.Span {
+	return model.Span{Start: max(m.span.Start, m.now.Add(-Retention)), End: m.span.End}
+}
 
 // Telemetry returns how many reports came and how many were lost around a span.
 func (m *Memory) Telemetry(span model.Span) (received, lost uint64) {

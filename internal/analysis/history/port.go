@@ -34,6 +34,7 @@ type Port struct {
 	// Load is all the port's traffic, from its own counters. It may be empty.
 	Load Timeline
 
+	own       []model.PortRow // the last few rows from its own counters
 	seen      model.Time
 	heldUntil model.Time
 	levels    []level
@@ -42,6 +43,28 @@ type Port struct {
 	openUntil model.Time
 	normal    Normal
 	stale     int // levels added since normal was worked out
+}
+
+// maxOwnRows is enough heartbeats to outlast the wait for a verdict.
+const maxOwnRows = 16
+
+func (p *Port) addOwn(row *model.PortRow, now model.Time) {
+	p.Load.add(row.Span, Traffic{Bytes: float64(row.Bytes), Packets: float64(row.Packets)}, now)
+	if len(p.own) == maxOwnRows {
+		p.own = slices.Delete(p.own, 0, 1)
+	}
+	p.own = append(p.own, *row)
+}
+
+// Own returns the delay and queue that the port itself gave for a recent span.
+func (p *Port) Own(span model.Span) model.HopStats {
+	var stats model.HopStats
+	for i := 0; p != nil && i < len(p.own); i++ {
+		if span.Overlap(p.own[i].Span) > 0 {
+			stats.Merge(&p.own[i].HopStats)
+		}
+	}
+	return stats
 }
 
 // Hold keeps a stretch of trouble out of the port's normal.

@@ -26,7 +26,7 @@ func (r *Rollup) watchPath(f *flow, via *route, when model.Span, packets uint64)
 	case w.current == p:
 		w.candidate = nil
 		return
-	case p.Partial || f.key.Kind == model.NoFlow || !resolved(p):
+	case p.Partial || f.key.Kind == model.NoFlow || !p.Resolved():
 		return
 	case w.current == nil || w.current.ID == p.ID:
 		w.current, w.candidate = p, nil
@@ -37,34 +37,12 @@ func (r *Rollup) watchPath(f *flow, via *route, when model.Span, packets uint64)
 	if w.run += packets; w.run < settlePackets || when.End.Sub(w.since) < settleTime {
 		return
 	}
-	if at, ok := fork(w.current, p); ok {
+	if fork := w.current.Fork(p); fork >= 0 {
 		start := w.since.Floor(r.slot)
 		r.Event(&model.Event{
 			Span: model.Span{Start: start, End: start.Add(r.slot)}, Kind: model.PathChangeEvent,
-			Flow: f.key, Drop: model.Drop{At: at}, Count: w.run, Path: p, Before: w.current,
+			Flow: f.key, Drop: model.Drop{At: w.current.Place(fork)}, Count: w.run, Path: p, Before: w.current,
 		})
 	}
 	w.current, w.candidate = p, nil
-}
-
-func resolved(p *model.Path) bool {
-	for i := range p.Steps {
-		if !p.Steps[i].Node.Known() {
-			return false
-		}
-	}
-	return len(p.Steps) > 0
-}
-
-// fork returns where the old path leaves the new one.
-func fork(old, now *model.Path) (model.Place, bool) {
-	if old.Steps[0].Node != now.Steps[0].Node {
-		return old.Place(0), true
-	}
-	for i := range min(len(old.Steps), len(now.Steps)) {
-		if old.Place(i) != now.Place(i) {
-			return old.Place(i), true
-		}
-	}
-	return model.Place{}, false
 }

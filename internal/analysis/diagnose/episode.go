@@ -1,0 +1,245 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/analysis/history"
+	"github.com/hopsight/hopsight/internal/analysis/slo"
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// kind is the sort of trouble that an episode gathers.
+type kind uint8
+
+const (
+	delayed     kind = iota // a port held packets, or dropped them from its queue
+	moved                   // flows took a slower path
+	lateSomehow             // packets were late, and no hop stands out
+	dropped                 // a node reported drops
+	vanished                // packets left one node and never reached the next
+	looped                  // packets came back to a node
+	lostSomehow             // the edges counted a loss, and nothing placed it
+)
+
+const (
+	// Trouble at one place is one episode across gaps this short. Loss is
+	// sparser than delay, so its gaps are longer.
+	delayGap = 1500 * time.Millisecond
+	lossGap  = 5 * time.Second
+	// lastingQueue is how long a queue must stand to be an incident by itself.
+	lastingQueue = time.Second
+	maxVictims   = 4096
+	maxPlaces    = 16
+)
+
+// episode is one stretch of one kind of trouble at one place.
+type episode struct {
+	kind  kind
+	place model.Place
+	// candidates are the places that tie, or those that share one fault.
+	candidates []model.Place
+	span       model.Span
+	window     time.Duration // the longest of its breaches'
+	breaches   []breach
+	victims    map[model.Flow]*victim
+	unlisted   int
+	sampling   model.Sampling
+
+	delay delayFacts
+	// lost counts the packets that events put here, out of sent if that is known.
+	lost, sent uint64
+	drop       model.Drop
+	// path is the loop, or the path that flows moved to from before.
+	path, before *model.Path
+
+	usual       map[model.Flow]usualRate
+	blame       *blame
+	blamedUntil model.Time // once closed, the end of the span that blame covers
+
+	id              string
+	said            model.Incident
+	nextLook        model.Time
+	changed, closed bool
+	cutShort        bool // by the end of the input
+}
+
+// delayFacts is what was measured while a port was in trouble.
+type delayFacts struct {
+	// hot covers the rows in which its queue stood, for hotFor in all.
+	hot    model.Span
+	hotFor time.Duration
+	at     model.HopStats
+	// queueSum adds up each row's peak. Its mean resists a lone spike.
+	queueSum, queueRows uint64
+	normal              history.Normal
+	// excess is the victims' extra delay here, and pathExcess on all their hops.
+	excess, pathExcess float64
+	// chronic counts the late packets for which no hop had changed, of late in all.
+	chronic, late uint64
+	path          model.HopStats // the victims' whole delay
+	kind          model.DelayKind
+}
+
+type breach struct {
+	model.Breach
+	severity float64
+	last     model.Span
+}
+
+// victim is a flow that suffered in an episode.
+type victim struct {
+	path    *model.Path
+	packets float64
+	counted model.Time // packets are counted up to here
+	// late is kept for each target, since two may count the same packets.
+	late map[string]uint64
+	// Events and rows both count losses, and either may be ahead.
+	lostByEvents, lostByRows uint64
+	breached                 bool
+}
+
+func (v *victim) lost() uint64 { return max(v.lostByEvents, v.lostByRows) }
+
+func (v *victim) mostLate() uint64 {
+	var most uint64
+	for _, late := range v.late {
+		most = max(most, late)
+	}
+	return most
+}
+
+func (e *episode) gap() time.Duration {
+	if e.kind >= dropped {
+		return max(lossGap, e.window)
+	}
+	return max(delayGap, e.window)
+}
+
+func (e *episode) near(span model.Span) bool { return e.span.Near(span, e.gap()) }
+
+func (e *episode) mayMatter() bool {
+	return e.id != "" || len(e.breaches) > 0 || e.kind >= dropped || e.lost > 0 || e.delay.hotFor >= lastingQueue ||
+		e.kind == delayed && len(e.victims) > 0
+}
+
+func (e *episode) extend(span model.Span) {
+	e.span, e.changed = e.span.Union(span), true
+}
+
+// open starts an episode. When there are too many, it is one that is not kept.
+func (d *Diagnoser) open(k kind, place model.Place, span model.Span) *episode {
+	e := &episode{kind: k, place: place, span: span, changed: true, victims: map[model.Flow]*victim{}}
+	if len(d.episodes) >= maxEpisodes {
+		d.forget(func(e *episode) bool { return e.closed && !e.changed })
+	}
+	if len(d.episodes) >= maxEpisodes {
+		d.shed++
+		return e
+	}
+	d.episodes = append(d.episodes, e)
+	if k == delayed {
+		d.queues[place.Node] = append(d.queues[place.Node], e)
+	} else if k >= dropped {
+		d.losses = append(d.losses, e)
+	}
+	return e
+}
+
+// latest returns the newest episode that fits, or nil.
+func latest(episodes []*episode, fits func(*episode) bool) *episode {
+	for _, e := range slices.Backward(episodes) {
+		if fits(e) {
+			return e
+		}
+	}
+	return nil
+}
+
+// victim finds or adds a flow. Past the limit it returns one that is not kept.
+func (e *episode) victim(flow model.Flow) *victim {
+	v := e.victims[flow]
+	if v == nil {
+		v = &victim{counted: -1 << 63}
+		if len(e.victims) >= maxVictims {
+			e.unlisted++
+			return v
+		}
+		e.victims[flow] = v
+	}
+	return v
+}
+
+// suffer records that a flow suffered over a span, and counts what it sent
+// while history is still fine enough to tell.
+func (d *Diagnoser) suffer(e *episode, flow model.Flow, path *model.Path, span model.Span) *victim {
+	v := e.victim(flow)
+	if v.path == nil || v.path.Partial && len(path.Steps) > len(v.path.Steps) || !path.Partial {
+		v.path = path
+	}
+	e.changed = true
+	if v.counted > span.Start || v.packets > 0 && span.Start.Sub(v.counted) < lossGap && e.kind >= dropped {
+		span.Start = v.counted
+	}
+	if span.End > span.Start {
+		v.packets += d.traffic(flow, span).Packets
+		v.counted = span.End
+	}
+	return v
+}
+
+// traffic returns what a flow offered in a span, on all its paths.
+func (d *Diagnoser) traffic(flow model.Flow, span model.Span) history.Traffic {
+	var sum history.Traffic
+	for s := range d.history.Flow(flow) {
+		t := s.In(span)
+		sum.Bytes, sum.Packets, sum.Lost = sum.Bytes+t.Bytes, sum.Packets+t.Packets, sum.Lost+t.Lost
+	}
+	return sum
+}
+
+func (e *episode) addBreach(b *slo.Breach) {
+	i := slices.IndexFunc(e.breaches, func(have breach) bool { return have.SLO == b.SLO && have.Target == b.Target })
+	if i < 0 {
+		i = len(e.breaches)
+		e.breaches = append(e.breaches, breach{Breach: model.Breach{SLO: b.SLO, Kind: b.Kind, Target: b.Target, Worst: b.Worst}, severity: b.Severity})
+		e.nextLook = 0 // a newly broken objective is announced at once
+	}
+	have := &e.breaches[i]
+	if have.Windows == 0 || b.Window.Start >= have.last.End {
+		have.Windows++
+		have.last = b.Window
+	}
+	if b.Severity > have.severity {
+		have.Worst, have.severity = b.Worst, b.Severity
+	}
+	e.window, e.changed = max(e.window, b.Window.Duration()), true
+}
+
+func (e *episode) hasBreach(b *slo.Breach) bool {
+	return slices.ContainsFunc(e.breaches, func(have breach) bool { return have.SLO == b.SLO && have.Target == b.Target })
+}
+
+// isCause reports whether a group of a window's victims is a cause of its
+// breach: the largest is, and so is any that would have broken it alone.
+func isCause(b *slo.Breach, harm, mostHarm uint64) bool {
+	return !b.Edge && (harm == mostHarm || harm > b.Allowed)
+}
+
+// shared returns the places that are in both lists.
+func shared(a, b []model.Place) []model.Place {
+	return slices.DeleteFunc(slices.Clone(a), func(p model.Place) bool { return !slices.ContainsFunc(b, p.Meets) })
+}
+
+// placesOf returns the path's known places, up to but not including step end.
+func placesOf(path *model.Path, end int) []model.Place {
+	var places []model.Place
+	for i := range end {
+		if path.Steps[i].Node.Known() {
+			places = append(places, path.Place(i))
+		}
+	}
+	return places
+}
+
+var nowhere = model.Place{Port: model.NoPort}

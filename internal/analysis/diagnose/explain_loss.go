@@ -1,0 +1,170 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+const (
+	// swallowed is the share of a flow's packets lost that makes a black hole.
+	// It is under one since a fault begins and ends within a row.
+	swallowed = 0.8
+	// darkFor is how long a black hole stays open once its flows fall silent.
+	darkFor = 5 * time.Minute
+)
+
+func (w *draft) explainDrops() {
+	e := w.e
+	if len(e.candidates) > 1 && e.kind == dropped {
+		w.At.PlaceLabel = model.Place{Node: e.place.Node, Port: model.NoPort}.Label(w.d.names)
+	}
+	reason, lost := cmp.Or(e.drop.Reason, "no reason given"), w.lostInAll()
+	w.Cause, w.what = model.ReportedDrop, fmt.Sprintf("drop of %s at %s: %s", model.Plural(lost, "packet"), w.At, reason)
+	w.say("%s reported dropping %s%s: %s.", w.node(e.place.Node), model.Plural(e.lost, "packet"), w.ofFlows(), reason)
+	if lost > e.lost {
+		w.say("The edges counted %s lost in all; the rest are inferred to have gone the same way.", model.FormatCount(lost))
+	}
+}
+
+func (w *draft) ofFlows() string {
+	if len(w.flows) == 0 {
+		return ""
+	}
+	return " of " + model.Plural(len(w.flows), "flow")
+}
+
+func (w *draft) explainLoop() {
+	e := w.e
+	w.Cause = model.Loop
+	if e.path == nil || len(e.path.Steps) == 0 {
+		w.what = "loop through " + w.node(e.place.Node)
+		w.doubt(model.Medium)
+		w.say("%s%s ran out of hops at %s. The telemetry does not show the loop's other nodes.",
+			model.Plural(w.lostInAll(), "packet"), w.ofFlows(), w.node(e.place.Node))
+		return
+	}
+	round := w.route(e.path) + " > " + w.d.names.NodeName(e.path.Steps[0].Node)
+	w.what = "loop " + round
+	w.say("%s%s came back to a node that they had already crossed: %s. Their loss is inferred from that.",
+		model.Plural(w.lostInAll(), "packet"), w.ofFlows(), round)
+}
+
+// explainVanishing writes up a loss that no node owned up to: a black hole if
+// it takes whole flows, and a lossy link if it takes a share of each.
+func (w *draft) explainVanishing() {
+	e := w.e
+	var where string
+	switch {
+	case e.kind == lostSomehow:
+		where = w.oneOf(e.candidates)
+	case len(e.candidates) > 1:
+		w.At.PlaceLabel = model.Place{Node: e.place.Next, Port: model.NoPort}.Label(w.d.names)
+		w.tie(e.candidates)
+		where = fmt.Sprintf("on %d links into %s", len(e.candidates), w.node(e.place.Next))
+	default:
+		where = w.between(e.place)
+	}
+	lost := w.lostInAll()
+	w.say("%s%s went missing %s. This is inferred: no node reported a drop.", model.Plural(lost, "packet"), w.ofFlows(), where)
+	if e.kind == lostSomehow {
+		w.say("Only the edges counted the loss, so it may be anywhere on the links that its flows share.")
+	}
+
+	share, byFlow := w.d.shareLost(e)
+	switch {
+	case share >= swallowed:
+		w.Cause, w.what = model.Blackhole, "blackhole "+where
+		w.say("The flows that it hit lost %s of their packets%s.", model.FormatShare(share), w.spared())
+	case byFlow:
+		w.Cause, w.what = model.LossyLink, fmt.Sprintf("lossy-link %s, losing %s", where, model.FormatShare(share))
+		w.say("The flows that it hit lost %s of their packets and delivered the rest: the loss is random, not tied to a flow.", model.FormatShare(share))
+	default:
+		w.Cause, w.what = model.LossyLink, "lossy-link "+where
+		w.doubt(model.Medium)
+		if share > 0 {
+			w.say("That is %s of the link's packets. Whether the loss is random or tied to certain flows is not known.", model.FormatShare(share))
+		}
+	}
+	// A handful of packets, or half of them, could be either.
+	if lost < 10 || share > 0.4 && share < 0.9 {
+		w.doubt(model.Medium)
+	}
+}
+
+// spared counts the flows that crossed the place unharmed.
+func (w *draft) spared() string {
+	if w.e.kind != vanished {
+		return ""
+	}
+	flows := map[model.Flow]bool{}
+	for s := range w.d.history.Users(w.e.place) {
+		if w.e.victims[s.Flow] == nil && s.In(inner(w.e.span)).Packets >= 1 {
+			flows[s.Flow] = true
+		}
+	}
+	if len(flows) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", while %s crossed unharmed: the loss is tied to certain flows", model.Plural(len(flows), "other flow"))
+}
+
+// inner trims a span's ragged ends, and keeps to what history holds finely.
+func inner(span model.Span) model.Span {
+	trim := min(span.Duration()/4, 5*finest)
+	return model.Span{Start: max(span.Start.Add(trim), span.End.Add(-10*time.Second)), End: span.End.Add(-trim)}
+}
+
+// shareLost returns the share of packets lost: of the flows that were hit if
+// they are known, and otherwise of the link.
+func (d *Diagnoser) shareLost(e *episode) (share float64, byFlow bool) {
+	// A flow of one or two packets loses all or nothing whatever the fault.
+	const leastPackets = 3
+	var lost, packets float64
+	for flow, v := range e.victims {
+		t := d.traffic(flow, inner(e.span))
+		// Rows that are wider than the episode, or folded away, tell nothing finer than their totals.
+		if t.Lost == 0 && v.lostByRows > 0 && t.Packets < leastPackets {
+			t.Lost, t.Packets = float64(v.lostByRows), max(v.packets, float64(v.lostByRows))
+		}
+		if t.Packets >= leastPackets {
+			lost, packets = lost+t.Lost, packets+t.Packets
+		}
+	}
+	if lost > 0 {
+		share, byFlow = lost/packets, true
+	}
+	if e.sent > 0 {
+		share = max(share, min(float64(e.lost)/float64(e.sent), 1))
+	}
+	return float64(float32(share)), byFlow // rounded, as the sum's order varies
+}
+
+// stillDark reports whether a black hole's flows have gone quiet rather than
+// recovered. Senders give up on a dead path, and that is no all-clear.
+func (d *Diagnoser) stillDark(e *episode) bool {
+	if e.closed || e.said.Cause != model.Blackhole || d.now.Sub(e.span.End) > darkFor {
+		return false
+	}
+	since := model.Span{Start: e.span.End, End: d.now}
+	if e.kind == vanished {
+		// New connections between the same hosts show recovery as well as the old ones.
+		hit := map[model.Flow]bool{}
+		for flow := range e.victims {
+			hit[flow.Hosts()] = true
+		}
+		for s := range d.history.Users(e.place) {
+			if t := s.In(since); (hit[s.Flow.Hosts()] || len(hit) == 0) && t.Packets-t.Lost >= 1 {
+				return false
+			}
+		}
+	}
+	for flow := range e.victims {
+		if t := d.traffic(flow, since); t.Packets-t.Lost >= 1 {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,204 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/analysis/history"
+	"github.com/hopsight/hopsight/internal/analysis/slo"
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// tieShare is how near to the worst hop's excess another's must be to tie.
+const tieShare = 0.8
+
+// finding is where one victim's delay came from.
+type finding struct {
+	kind  kind
+	place model.Place
+	hop   int
+	ties  []model.Place
+	// excess is at the hop, and pathExcess on all hops, in nanoseconds.
+	excess, pathExcess float64
+	chronic            bool
+	before             *model.Path
+}
+
+// locate finds the hop that made a victim late, judging each against its own normal.
+func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration) finding {
+	excess, usual := d.excesses(v)
+	worst, total := -1, 0.0
+	for i, x := range excess {
+		total += x
+		if x > 0 && (worst < 0 || x > excess[worst]) {
+			worst = i
+		}
+	}
+	// A hop explains the breach if it used up a fair part of the headroom.
+	headroom := float64(limit - usual)
+	explains := worst >= 0 && excess[worst] >= max(0.2*headroom, 0.1*float64(limit))
+	// Delay that the hops' own figures do not add up to arose between them.
+	if v.DelayKind == model.OneWay || v.DelayKind == model.AboveFloor {
+		explains = explains && excess[worst] >= 0.2*float64(v.Delay.DelayMax-usual)
+	}
+
+	if explains && headroom > 0 || explains && d.hotAt(v.Path.Place(worst), v.Span) != nil {
+		return hopFinding(v, worst, excess, total)
+	}
+	if f, ok := d.locateByMarks(v); ok {
+		return f
+	}
+	if before := d.formerPath(v, limit); before != nil {
+		return finding{kind: moved, place: v.Path.Place(v.Path.Fork(before)), before: before}
+	}
+	if e := latest(d.episodes, func(e *episode) bool {
+		return e.kind == moved && e.path.ID == v.Path.ID && e.near(v.Span)
+	}); e != nil {
+		return finding{kind: moved, place: e.place, before: e.before}
+	}
+	if explains && excess[worst] >= 0.5*float64(usual) {
+		return hopFinding(v, worst, excess, total)
+	}
+	return locateChronic(v)
+}
+
+// excesses returns each hop's delay above its normal, and the path's normal delay.
+func (d *Diagnoser) excesses(v *slo.Victim) (excess []float64, usual time.Duration) {
+	excess = make([]float64, len(v.Hops))
+	for i := range v.Hops {
+		stats, place := &v.Hops[i], v.Path.Place(i)
+		normal := d.normalAt(place, v.Span)
+		usual += normal.Delay
+		if stats.DelayMax == 0 || !place.Node.Known() {
+			continue
+		}
+		if !normal.Known && stats.Marks&model.Contended == 0 {
+			usual += meanDelay(stats)
+			continue
+		}
+		excess[i] = float64(max(stats.DelayMax-normal.DelayMax, 0))
+		if stats.Delays > 0 {
+			// The mean finds a shift in every packet, and the peak a spike in a few.
+			// A lone spike on a jittery hop must not outvote a shift elsewhere.
+			spike := excess[i]
+			if late := float64(v.Late) / float64(stats.Delays); late > 0.5 {
+				spike *= 1 - late
+			}
+			excess[i] = max(float64(meanDelay(stats)-normal.Delay), spike)
+		}
+	}
+	return excess, usual
+}
+
+// normalAt returns a port's normal, as it was before any trouble that is still on.
+func (d *Diagnoser) normalAt(place model.Place, span model.Span) history.Normal {
+	normal := d.history.Port(place).Normal()
+	if e := d.queueAt(place, span); e != nil && e.delay.normal.Known && e.delay.normal.Delay < normal.Delay {
+		return e.delay.normal
+	}
+	return normal
+}
+
+func hopFinding(v *slo.Victim, worst int, excess []float64, total float64) finding {
+	f := finding{kind: delayed, place: v.Path.Place(worst), hop: worst, excess: excess[worst], pathExcess: total}
+	for i, x := range excess {
+		if i != worst && x >= tieShare*excess[worst] {
+			f.ties = append(f.ties, v.Path.Place(i))
+		}
+	}
+	return f
+}
+
+// locateByMarks uses the hops that found their queue long: those that said so
+// on the victim's own packets, or failing that on anybody's.
+func (d *Diagnoser) locateByMarks(v *slo.Victim) (finding, bool) {
+	var marked, hot []int
+	for i := range v.Hops {
+		switch {
+		case !v.Path.Steps[i].Node.Known():
+		case v.Hops[i].Marks&model.Contended != 0:
+			marked = append(marked, i)
+		case v.Hops[i].Delays == 0 && d.hotAt(v.Path.Place(i), v.Span) != nil:
+			hot = append(hot, i)
+		}
+	}
+	if len(marked) == 0 {
+		marked = hot
+	}
+	if len(marked) == 0 {
+		return finding{}, false
+	}
+	// A queue that has stood since long before the victim suffered is not what changed.
+	onset := func(i int) time.Duration {
+		if e := d.hotAt(v.Path.Place(i), v.Span); e != nil && e.victims[v.Flow] == nil {
+			return max(v.Start.Sub(e.delay.hot.Start), 0)
+		}
+		return 0
+	}
+	slices.SortStableFunc(marked, func(a, b int) int { return cmp.Compare(onset(a)/time.Second, onset(b)/time.Second) })
+	f := finding{kind: delayed, place: v.Path.Place(marked[0]), hop: marked[0]}
+	for _, i := range marked[1:] {
+		if onset(i) < onset(marked[0])+time.Second {
+			f.ties = append(f.ties, v.Path.Place(i))
+		}
+	}
+	return f, true
+}
+
+// formerPath returns the path that the victim left for this one, if it was
+// within the limit there.
+func (d *Diagnoser) formerPath(v *slo.Victim, limit time.Duration) *model.Path {
+	const stragglers = 300 * time.Millisecond
+	var here *history.Series
+	for s := range d.history.Flow(v.Flow) {
+		if s.Path.ID == v.Path.ID {
+			here = s
+		}
+	}
+	if here == nil || v.Path.Partial {
+		return nil
+	}
+	// The flow was on the other path just before it suffered, and has left it since.
+	earlier := model.Span{Start: v.Start.Add(-lossGap), End: v.Start}
+	since := model.Span{Start: min(v.Start.Add(stragglers), v.Middle()), End: v.End}
+	for s := range d.history.Flow(v.Flow) {
+		if s == here || s.Path.Partial || !s.Path.Resolved() || v.Path.Fork(s.Path) < 0 {
+			continue
+		}
+		if s.In(earlier).Packets > 0 && s.In(since).Packets <= 0.5*here.In(since).Packets && d.usualDelay(s.Path) <= limit {
+			return s.Path
+		}
+	}
+	return nil
+}
+
+// usualDelay sums the normal delay of a path's hops.
+func (d *Diagnoser) usualDelay(path *model.Path) time.Duration {
+	var sum time.Duration
+	for i := range path.Steps {
+		sum += d.history.Port(path.Place(i)).Normal().Delay
+	}
+	return sum
+}
+
+// locateChronic deals with a victim none of whose hops changed: it was always
+// late. If one hop holds most of the delay, that is still the place to look.
+func locateChronic(v *slo.Victim) finding {
+	whole, worst := float64(meanDelay(&v.Delay)), -1
+	for i := range v.Hops {
+		if v.Path.Steps[i].Node.Known() && (worst < 0 || meanDelay(&v.Hops[i]) > meanDelay(&v.Hops[worst])) {
+			worst = i
+		}
+	}
+	if worst >= 0 && whole > 0 {
+		if at := float64(meanDelay(&v.Hops[worst])); at > 0.5*whole {
+			return finding{kind: delayed, place: v.Path.Place(worst), hop: worst, excess: min(at, whole), pathExcess: whole, chronic: true}
+		}
+	}
+	last := len(v.Path.Steps)
+	if v.DelayKind == model.OneWay || v.DelayKind == model.AboveFloor {
+		last = max(last-1, 0) // what the nodes did not add, the links between them did
+	}
+	return finding{kind: lateSomehow, place: nowhere, ties: placesOf(v.Path, last)}
+}

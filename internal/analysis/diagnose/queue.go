@@ -1,0 +1,141 @@
+package diagnose
+
+import (
+	"time"
+
+	"github.com/hopsight/hopsight/internal/analysis/history"
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// A queue is standing, rather than coming and going as on any busy port, when
+// all of these hold.
+const (
+	standingDelay = 8   // times the port's normal
+	standingShare = 0.4 // the mean delay, as a share of the peak
+	longQueue     = 16  // in any unit: packets, cells or bytes
+)
+
+// watchPort opens or extends an episode if a port's queue is standing, and
+// otherwise lets the port learn from the row.
+func (d *Diagnoser) watchPort(row *model.PortRow) {
+	port := d.history.Port(row.Place)
+	if port == nil {
+		return
+	}
+	// A port's own rows are too wide to time an episode by.
+	if hot := standing(&row.HopStats, port.Normal()); !hot {
+		port.Learn(row)
+		return
+	} else if row.Own {
+		return
+	}
+	e := d.delayAt(port.Place, row.Span)
+	e.extend(row.Span)
+	facts := &e.delay
+	facts.hotFor += row.Duration() - row.Overlap(facts.hot)
+	facts.hot = facts.hot.Union(row.Span)
+	facts.add(&row.HopStats)
+}
+
+func standing(stats *model.HopStats, normal history.Normal) bool {
+	if stats.Marks&model.Contended != 0 {
+		return true
+	}
+	if !normal.Known || stats.Marks&model.Watched != 0 {
+		return false
+	}
+	queueSeen := stats.Marks&model.QueueSeen != 0
+	if queueSeen && stats.QueueMax < max(longQueue, 4*normal.Queue) {
+		return false
+	}
+	if stats.Delays == 0 {
+		return queueSeen && stats.QueueMax >= standingDelay*max(normal.Queue, longQueue/2)
+	}
+	mean := meanDelay(stats)
+	return mean > standingDelay*normal.Delay && mean > 2*normal.DelayMax && float64(mean) >= standingShare*float64(stats.DelayMax)
+}
+
+func meanDelay(stats *model.HopStats) time.Duration {
+	if stats.Delays == 0 {
+		return stats.DelayMax
+	}
+	return stats.DelaySum / time.Duration(stats.Delays)
+}
+
+func (f *delayFacts) add(stats *model.HopStats) {
+	// The count would wrap in a long incident, and the mean is settled by then.
+	if f.at.Delays < 1<<30 {
+		f.at.Merge(stats)
+	} else {
+		f.at.Merge(&model.HopStats{DelayMax: stats.DelayMax, QueueMax: stats.QueueMax, Marks: stats.Marks})
+	}
+	if stats.Marks&model.QueueSeen != 0 {
+		f.queueSum += uint64(stats.QueueMax)
+		f.queueRows++
+	}
+}
+
+// queueAt returns the episode of delay at a place around a span, or nil.
+func (d *Diagnoser) queueAt(place model.Place, span model.Span) *episode {
+	return latest(d.queues[place.Node], func(e *episode) bool { return e.place.Meets(place) && e.near(span) })
+}
+
+// delayAt is queueAt, opening the episode if there is none.
+func (d *Diagnoser) delayAt(place model.Place, span model.Span) *episode {
+	e := d.queueAt(place, span)
+	if e == nil {
+		e = d.open(delayed, place, span)
+		e.delay.normal = d.history.Port(place).Normal()
+	}
+	if e.place.Port == model.NoPort {
+		e.place.Port = place.Port
+	}
+	if !e.place.Next.Known() {
+		e.place.Next = place.Next
+	}
+	return e
+}
+
+// hotAt returns the episode in which a place's queue stood during a span, or nil.
+func (d *Diagnoser) hotAt(place model.Place, span model.Span) *episode {
+	const slack = 200 * time.Millisecond
+	return latest(d.queues[place.Node], func(e *episode) bool {
+		return e.place.Meets(place) && e.delay.hotFor > 0 && e.delay.hot.Near(span, slack)
+	})
+}
+
+// queueing is how far the measurements show a queue behind a port's delay.
+type queueing uint8
+
+const (
+	queueUnmeasured queueing = iota
+	queueAbsent
+	// queuePossible is a queue above its normal but not by much, or one that
+	// is only known to be under the node's threshold.
+	queuePossible
+	queueClear
+)
+
+func (f *delayFacts) queueing() queueing {
+	switch {
+	case f.at.Marks&model.Contended != 0:
+		return queueClear
+	case f.queueRows == 0 && f.at.Marks&model.Watched != 0:
+		return queuePossible
+	case f.queueRows == 0:
+		return queueUnmeasured
+	}
+	queue, normal := float64(f.queueSum)/float64(f.queueRows), float64(f.normal.Queue)
+	switch {
+	case queue >= 4*normal+longQueue/2, f.isChronic() && queue >= longQueue:
+		return queueClear
+	case queue >= 1.5*normal+2:
+		return queuePossible
+	}
+	return queueAbsent
+}
+
+// isChronic reports whether the port was never seen any better.
+func (f *delayFacts) isChronic() bool {
+	return !f.normal.Known && f.at.DelayMax > 0 || f.late > 0 && 2*f.chronic > f.late && meanDelay(&f.at) < 2*f.normal.Delay
+}
