@@ -1,0 +1,167 @@
+package trace
+
+import (
+	"time"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// twinGap is how far apart two records that read the same must arrive to be of
+// two packets, where the node gave no timestamp to tell by.
+const twinGap = 10 * time.Millisecond
+
+// packetFor returns the packet that a sighting is of, making it if need be.
+func (j *Joiner) packetFor(s *model.Sighting, at model.Time) *packet {
+	for j.table.full() {
+		j.shed(j.table.earliest())
+	}
+	p, hash := j.table.find(&s.Flow, s.Packet)
+	if p == nil {
+		p = j.table.insert(&s.Flow, s.Packet, hash)
+		j.begin(p, s, at)
+		j.table.start(at)
+		j.table.schedule(p, at.Add(j.timeout()))
+	}
+	return p
+}
+
+func (j *Joiner) begin(p *packet, s *model.Sighting, at model.Time) {
+	p.time, p.first, p.last, p.sampling = s.Time, at, at, s.Sampling
+}
+
+// note takes what a sighting says about the packet as a whole.
+func (p *packet) note(s *model.Sighting) {
+	p.time = min(p.time, s.Time)
+	p.weight = max(p.weight, s.Weight)
+	p.interest = max(p.interest, s.Interest)
+	if p.length == 0 || s.Length != 0 && s.Length < p.length {
+		p.length = s.Length // the least, as a tunnel adds to it
+	}
+	if p.sampling == model.OnChange {
+		p.sampling = s.Sampling
+	}
+}
+
+// addRecord takes a postcard or a mirrored copy.
+func (j *Joiner) addRecord(s *model.Sighting) {
+	at, hop := j.arrival(s), &s.Hops[0]
+	from := j.net.reporter(hop.Node)
+	if from == nil {
+		j.stats.Shed++
+		j.passOn(s)
+		return
+	}
+	from.hear(at, s.Sampling != model.OnChange)
+	p := j.packetFor(s, at)
+	dropped := s.Verdict == model.Dropped
+
+	same, newNode := p.match(from, s.TTL)
+	// A node may send both a postcard and a drop report for one packet.
+	if same != nil && (!dropped || p.drops > 0) {
+		switch {
+		case sameEvent(same, hop, at, dropped):
+			complete(&same.hop, hop)
+			j.stats.Duplicates++
+			return
+		case p.stage == done:
+			echo := !p.lost
+			j.retire(p)
+			j.table.reuse(p)
+			j.begin(p, s, at)
+			p.echo, same, newNode = echo, nil, true
+		default:
+			same.count++
+			same.at, same.hop.Clock, p.repeats = at, hop.Clock, true
+			if dropped {
+				p.drops++
+			}
+			return
+		}
+	}
+	if p.state == nil {
+		p.state = j.net.flow(&s.Flow, at)
+	}
+	p.note(s)
+	if dropped {
+		p.drop = s.Drop
+		p.drops++
+		if !p.drop.At.Node.Known() {
+			p.drop.At = model.Place{Node: hop.Node, Port: hop.Out}
+		}
+	}
+	if same != nil {
+		complete(&same.hop, hop)
+	} else if p.size < maxRecords {
+		r := j.table.prepend(&p.records, hop, at)
+		r.from, r.ttl = from, s.TTL
+		p.size++
+		if newNode {
+			p.nodes++
+		}
+	}
+	j.heardOf(p, at)
+	if p.stage == open {
+		j.finishIfComplete(p)
+	}
+}
+
+// heardOf restarts the wait for a packet of which there is news.
+func (j *Joiner) heardOf(p *packet, at model.Time) {
+	if !p.repeats && !p.echo {
+		j.lull = max(j.lull, min(at.Sub(p.last), maxTimeout))
+	}
+	p.last = max(p.last, at)
+	if p.stage == done {
+		p.grew = true
+		return
+	}
+	p.uncount()
+	p.stage = open
+}
+
+// match returns the node's record at this TTL, and whether it has none at any.
+func (p *packet) match(from *reporter, ttl uint8) (same *record, newNode bool) {
+	newNode = true
+	for r := p.records; r != nil; r = r.next {
+		if r.from == from {
+			if r.ttl == ttl {
+				return r, false
+			}
+			newNode = false
+		}
+	}
+	return nil, newNode
+}
+
+// sameEvent tells a second record of one packet from a second packet that looks the same.
+func sameEvent(r *record, hop *model.Hop, at model.Time, dropped bool) bool {
+	both := r.hop.Has & hop.Has
+	switch {
+	case both&model.HasClock != 0:
+		return r.hop.Clock == hop.Clock
+	case dropped, both&model.HasDelay != 0 && r.hop.Delay != hop.Delay:
+		return false
+	}
+	return at.Sub(r.at) < twinGap
+}
+
+// complete gives a hop what only a second record of it has.
+func complete(h, other *model.Hop) {
+	if h.In == model.NoPort {
+		h.In = other.In
+	}
+	if h.Out == model.NoPort {
+		h.Out = other.Out
+	}
+	missing := other.Has &^ h.Has
+	if missing&model.HasDelay != 0 {
+		h.Delay = other.Delay
+	}
+	if missing&model.HasQueue != 0 {
+		h.Queue, h.QueueID = other.Queue, other.QueueID
+	}
+	if missing&model.HasClock != 0 {
+		h.Clock = other.Clock
+	}
+	h.Has |= missing
+}

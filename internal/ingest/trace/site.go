@@ -1,0 +1,298 @@
+package trace
+
+import (
+	"math"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+const (
+	// maxDepth is how many silent nodes are weighed.
+	maxDepth = 3
+	// proof is the evidence needed, in nats: chance gives it less than once in 10^9 tries.
+	proof = 21
+	// hint is the evidence needed to take part in a loss that is already proven.
+	hint = 1.5
+	// nearby is how many bins on each side of a packet are its neighbourhood.
+	nearby = 5
+)
+
+// siteKey is a link, for the traffic that has so many nodes still to pass. The
+// more there are, the less likely it is that all their records were lost.
+type siteKey struct {
+	node, next *reporter // next is nil if not known
+	port       uint32
+	depth      int
+}
+
+// site counts the packets that crossed a link, and those that stopped short at it.
+type site struct {
+	siteKey
+	bins ring[tally]
+	// beyond is the last node that a short journey should have reached.
+	beyond          *reporter
+	seen, lastShort model.Time
+	// streaking is the last bin in which one flow was losing every packet here.
+	streaking int64
+
+	// The last test, and the bins that have been found to hold real loss.
+	tested      model.Time
+	from, until int64
+	// share is what part of one bin's short journeys were drops; owed spreads it over them.
+	share, owed float64
+	shareBin    int64
+	shareAt     model.Time
+	// blind says that its short journeys cannot be told from lost records.
+	blind   bool
+	blindAt int64
+}
+
+// site returns nil if there is no room for another.
+func (n *network) site(node *reporter, port uint32, next *reporter, depth int, now model.Time) *site {
+	key := siteKey{node, next, port, min(depth, maxDepth)}
+	s := n.sites[key]
+	if s == nil {
+		if len(n.sites) >= maxSites {
+			n.unlearned++
+			return nil
+		}
+		s = &site{siteKey: key, until: math.MinInt64}
+		n.sites[key] = s
+	}
+	s.seen = max(s.seen, now)
+	return s
+}
+
+func (s *site) place() model.Place {
+	place := model.Place{Node: s.node.id, Port: s.port}
+	if s.next != nil {
+		place.Next = s.next.id
+	}
+	return place
+}
+
+// count puts a short journey into the site's counts.
+func (p *packet) count() {
+	bin, s := binOf(p.first), p.site
+	s.bins.at(bin).count(true)
+	s.node.bins.at(bin).ended++
+	if s.next != nil {
+		s.next.bins.at(bin).awaited++
+	}
+	s.lastShort, p.counted = max(s.lastShort, p.first), true
+}
+
+// uncount takes it out again, once it is explained.
+func (p *packet) uncount() {
+	if !p.counted {
+		return
+	}
+	p.counted = false
+	bin, s := binOf(p.first), p.site
+	if cell := s.bins.at(bin); cell.missed > 0 {
+		cell.missed--
+		cell.due--
+	}
+	// The node's ended stays: it only excuses the link before.
+	if s.next != nil {
+		cell := s.next.bins.at(bin)
+		cell.awaited -= min(cell.awaited, 1)
+	}
+}
+
+// over sums some bins, and also sums them without the two worst, which one burst could fill.
+func (s *site) over(first, last int64) (all, trimmed tally, troubled int) {
+	var worst, second tally
+	for b := first; b <= last; b++ {
+		cell := s.bins.get(b)
+		if s.next == nil {
+			cell.due = max(cell.due, s.node.bins.get(b).heard)
+		}
+		all.add(cell)
+		if cell.missed > 0 {
+			troubled++
+		}
+		if cell.missed > worst.missed {
+			worst, second = cell, worst
+		} else if cell.missed > second.missed {
+			second = cell
+		}
+	}
+	return all, tally{all.missed - worst.missed - second.missed, all.due - worst.due - second.due}, troubled
+}
+
+// surprise returns minus the log of Chernoff's bound on so many misses at a rate p.
+func surprise(t tally, p float64) float64 {
+	k, n := float64(t.missed), float64(t.due)
+	p = max(p, 1e-6)
+	if k <= p*n {
+		return 0
+	}
+	nats := k * math.Log(k/(n*p))
+	if k < n {
+		nats += (n - k) * math.Log((n-k)/(n*(1-p)))
+	}
+	return nats
+}
+
+// innocent estimates the share of a site's packets that would seem to stop there with no fault of its own.
+func (n *network) innocent(s *site, all tally, first, last int64) chance {
+	next, _ := n.loss(s.next, first, last)
+	c := next
+	if s.depth > 1 {
+		beyond, _ := n.loss(s.beyond, first, last)
+		c = c.times(beyond)
+		if s.depth > 2 {
+			c = c.times(n.runLoss(1, first, last))
+		}
+		c = c.atLeast(n.runLoss(s.depth, first, last))
+	}
+	// A packet lost further on seems lost here if the next node's record is lost too.
+	var further uint32
+	if s.next != nil {
+		there := s.next.over(first, last)
+		further = there.ended + there.dropped
+	} else {
+		for b := first; b <= last; b++ {
+			further += n.shorts.get(b)
+		}
+		further -= min(further, all.missed)
+	}
+	here, _ := n.loss(s.node, first, last)
+	dropped, due := float64(s.node.over(first, last).dropped), float64(max(all.due, 1))
+	odds := func(p float64) float64 { return p / max(1-p, 0.01) }
+	c.mean += (float64(further)*odds(next.mean) + dropped*odds(here.mean)) / due
+	c.high += 1.5 * (float64(further)*odds(next.high) + dropped*odds(here.high)) / due
+	return chance{min(c.mean, 1), min(c.high, 1)}
+}
+
+// ripe returns the last bin about which all the evidence is in.
+func (j *Joiner) ripe(s *site) int64 {
+	bin := binOf(j.now.Add(-j.timeout())) - 1
+	if j.flushing {
+		bin = binOf(j.now)
+	}
+	if s.next != nil && s.next.sequenced() {
+		bin = min(bin, s.next.accounted()-binOf(model.Time(j.lull)))
+	}
+	return bin
+}
+
+// test looks for real loss at the site, over windows of several lengths.
+func (j *Joiner) test(s *site) {
+	if s.tested == j.now {
+		return
+	}
+	s.tested = j.now
+	last := j.ripe(s)
+	for _, bins := range [...]int64{binsPerSecond, 2 * binsPerSecond, 4 * binsPerSecond, longWindow} {
+		if first := last - bins + 1; j.net.standsOut(s, first, last) {
+			if first > s.until {
+				s.from = first
+			}
+			s.from, s.until = min(s.from, first), last
+			return
+		}
+	}
+}
+
+func (n *network) standsOut(s *site, first, last int64) bool {
+	all, trimmed, troubled := s.over(first, last)
+	if all.missed < 3 {
+		return false
+	}
+	c := n.innocent(s, all, first, last)
+	if s.next != nil && s.next.sequenced() {
+		if s.unaccounted(first, last) && surprise(all, c.mean) >= proof/3 {
+			return true
+		}
+		if s.depth == 1 {
+			return false // the sequence numbers have the last word
+		}
+	}
+	return troubled >= 5 && surprise(trimmed, c.high)/n.burstiness >= proof && s.witnessed(first, last)
+}
+
+// unaccounted reports whether more of the next node's records are missing than
+// its sequence numbers say were lost. No burst of lost reports can bring that about.
+func (s *site) unaccounted(first, last int64) bool {
+	const slack = 4
+	missing := s.next.over(first, last)
+	// A span's losses may all lie at one end of it, so whole spans on both sides count.
+	lost := float64(s.next.over(first-binsPerSecond, s.next.bins.head).lost)
+	holes := float64(missing.holes.missed)
+	if holes > 1.25*lost+2 {
+		return false // it leaves out records that it never numbered
+	}
+	if s.node.over(first, last).dropped > 0 {
+		lost += float64(s.node.over(first-binsPerSecond, s.node.bins.head).lost)
+	}
+	return float64(missing.awaited)+min(holes, lost) >= 1.05*lost+slack
+}
+
+// witnessed reports whether a silent node was heard from through most of the trouble.
+func (s *site) witnessed(first, last int64) bool {
+	var heard, all uint32
+	for b := first; b <= last; b++ {
+		missed := s.bins.get(b).missed
+		all += missed
+		if s.next != nil && s.next.bins.get(b).heard > 0 || s.beyond != nil && s.beyond.bins.get(b).heard > 0 {
+			heard += missed
+		}
+	}
+	return heard >= all-all/4
+}
+
+// guilty reports whether the link was found to lose packets in a bin, by any of its traffic.
+func (j *Joiner) guilty(s *site, bin int64) bool {
+	for key := (siteKey{s.node, s.next, s.port, 1}); key.depth <= maxDepth; key.depth++ {
+		if other := j.net.sites[key]; other != nil {
+			j.test(other)
+			if other.from <= bin && bin <= other.until {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// blames reports whether one short journey at a guilty site counts as a drop.
+// No one can tell which of them were lost records, so it takes the right share.
+func (j *Joiner) blames(s *site, bin int64) bool {
+	if s.shareBin != bin || s.shareAt != j.now {
+		s.shareBin, s.shareAt, s.share = bin, j.now, 0
+		first, last := bin-nearby, bin+nearby
+		all, _, _ := s.over(first, last)
+		mean := j.net.innocent(s, all, first, last).mean
+		if s.next != nil && s.next.sequenced() && s.next.accounted() > bin && s.unaccounted(first, last) {
+			// The next node may have been silent only because nothing reached it.
+			wide := s.next.over(first-binsPerSecond, s.next.bins.head)
+			mean = min(mean, float64(wide.lost/max(wide.numbered, 1)))
+		}
+		need := hint
+		if s.streaking >= first-nearby {
+			need = proof / 3 // the proof may have come from flows that are now counted apart
+		}
+		if surprise(all, mean) >= need {
+			s.share = 1 - mean*float64(all.due)/float64(all.missed)
+		}
+	}
+	if s.owed += s.share; s.share > 0 && s.owed >= 0.5 {
+		s.owed--
+		return true
+	}
+	return false
+}
+
+// hides reports whether loss at a path's last link could be passing for lost records.
+func (n *network) hides(s *site, at model.Time) bool {
+	bin := binOf(at)
+	if s.lastShort == 0 || bin-binOf(s.lastShort) > 2*binsPerSecond {
+		return false
+	}
+	if s.blindAt != bin {
+		_, measured := n.loss(s.next, bin-binsPerSecond, bin+binsPerSecond)
+		s.blindAt, s.blind = bin, !measured
+	}
+	return s.blind
+}

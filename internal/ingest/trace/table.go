@@ -1,0 +1,218 @@
+package trace
+
+import (
+	"time"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+const (
+	maxPackets = 1 << 18
+	// recordsPerPacket bounds the records of all packets together, and maxRecords those of one.
+	recordsPerPacket = 4
+	maxRecords       = 128
+
+	slotWidth = 50 * time.Millisecond
+	slots     = 64
+)
+
+// stage is how far a packet is on its way to a verdict.
+type stage uint8
+
+const (
+	// open waits for more records.
+	open stage = iota
+	// settling has taught what it could, and waits for its neighbours to do so.
+	settling
+	// doubted stopped short, and waits for evidence of why.
+	doubted
+	// done was sent on, and stays to catch stragglers.
+	done
+)
+
+// record is what one node said about a packet.
+type record struct {
+	hop  model.Hop
+	at   model.Time
+	from *reporter
+	next *record
+	// count is how many packets with this fingerprint the node saw.
+	count uint32
+	ttl   uint8
+}
+
+// packet is all that is known of one fingerprint.
+type packet struct {
+	flow        model.Flow
+	id, hash    uint64
+	chain, next *packet // in its bucket, and in its slot of the wheel
+	state       *flowState
+
+	records, stack   *record // newest first
+	size, nodes      int32   // how many records, and from how many nodes
+	depth            int32   // how many hops in the stack
+	time             model.Time
+	first, last      model.Time // by the joiner's clock
+	length, weight   uint32
+	delay            time.Duration
+	delayKind        model.DelayKind
+	sampling         model.Sampling
+	interest         model.Interest
+	stage            stage
+	repeats, counted bool // a node saw it twice; it is in site's count of short journeys
+	// echo follows a finished packet with the same fingerprint, and may be only a stray copy of it.
+	echo bool
+	// grew says that news came after it was sent on, and lost that it was sent on as lost.
+	grew, lost bool
+
+	drop  model.Drop
+	drops uint32
+	site  *site // where it stopped short
+}
+
+type queue struct{ head, tail *packet }
+
+func (q *queue) push(p *packet) {
+	p.next = nil
+	if q.head == nil {
+		q.head = p
+	} else {
+		q.tail.next = p
+	}
+	q.tail = p
+}
+
+func (q *queue) pop() *packet {
+	p := q.head
+	if p != nil {
+		q.head = p.next
+	}
+	return p
+}
+
+// table holds packets by fingerprint, and on a timing wheel by when each is next due.
+type table struct {
+	seed    uint64
+	limit   int
+	buckets []*packet
+	wheel   [slots]queue
+	cursor  int64 // the first slot that has not been emptied
+
+	packets, records, waiting int
+	freePackets               *packet
+	freeRecords               *record
+}
+
+func (t *table) find(flow *model.Flow, id uint64) (p *packet, hash uint64) {
+	if t.buckets == nil {
+		t.buckets = make([]*packet, maxPackets)
+	}
+	hash = model.Mix(flow.Hash(t.seed), id^t.seed)
+	for p = t.buckets[hash%maxPackets]; p != nil; p = p.chain {
+		if p.hash == hash && p.id == id && p.flow == *flow {
+			break
+		}
+	}
+	return p, hash
+}
+
+func (t *table) full() bool { return t.packets >= t.limit || t.records >= t.limit*recordsPerPacket }
+
+func (t *table) insert(flow *model.Flow, id, hash uint64) *packet {
+	if t.freePackets == nil {
+		block := make([]packet, 256)
+		for i := range block {
+			block[i].next, t.freePackets = t.freePackets, &block[i]
+		}
+	}
+	p, bucket := t.freePackets, &t.buckets[hash%maxPackets]
+	t.freePackets = p.next
+	*p = packet{flow: *flow, id: id, hash: hash, chain: *bucket}
+	*bucket = p
+	t.packets++
+	return p
+}
+
+// remove frees a packet that is not on the wheel.
+func (t *table) remove(p *packet) {
+	link := &t.buckets[p.hash%maxPackets]
+	for *link != p {
+		link = &(*link).chain
+	}
+	*link = p.chain
+	t.release(&p.records)
+	t.release(&p.stack)
+	p.next, t.freePackets = t.freePackets, p
+	t.packets--
+}
+
+// reuse empties a packet for the next one with its fingerprint.
+func (t *table) reuse(p *packet) {
+	t.release(&p.records)
+	t.release(&p.stack)
+	*p = packet{flow: p.flow, id: p.id, hash: p.hash, chain: p.chain, next: p.next}
+}
+
+// prepend puts a record at the head of a list, for the caller to fill.
+func (t *table) prepend(list **record, hop *model.Hop, at model.Time) *record {
+	if t.freeRecords == nil {
+		block := make([]record, 1024)
+		for i := range block {
+			block[i].next, t.freeRecords = t.freeRecords, &block[i]
+		}
+	}
+	r := t.freeRecords
+	t.freeRecords = r.next
+	r.hop, r.at, r.count, r.next = *hop, at, 1, *list
+	*list = r
+	t.records++
+	return r
+}
+
+func (t *table) release(list **record) {
+	for *list != nil {
+		r := *list
+		*list = r.next
+		r.next, t.freeRecords = t.freeRecords, r
+		t.records--
+	}
+}
+
+// start sets the wheel's clock if nothing is on it.
+func (t *table) start(now model.Time) {
+	if t.waiting == 0 {
+		t.cursor = int64(now) / int64(slotWidth)
+	}
+}
+
+// schedule has the packet come due just after a time, or sooner if that is beyond the wheel.
+func (t *table) schedule(p *packet, at model.Time) {
+	slot := min(max(int64(at)/int64(slotWidth)+1, t.cursor), t.cursor+slots-1)
+	t.wheel[uint64(slot)%slots].push(p)
+	t.waiting++
+}
+
+// due takes a packet whose time has come off the wheel, or returns nil.
+func (t *table) due(now model.Time) *packet {
+	for last := int64(now) / int64(slotWidth); t.cursor <= last; t.cursor++ {
+		if p := t.wheel[uint64(t.cursor)%slots].pop(); p != nil {
+			t.waiting--
+			return p
+		}
+		if t.waiting == 0 {
+			t.cursor = last
+		}
+	}
+	return nil
+}
+
+// earliest takes the packet that is due first off the wheel, or returns nil.
+func (t *table) earliest() *packet {
+	for slot := t.cursor; t.waiting > 0; slot++ {
+		if p := t.wheel[uint64(slot)%slots].pop(); p != nil {
+			t.waiting--
+			return p
+		}
+	}
+	return nil
+}
