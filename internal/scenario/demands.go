@@ -68,3 +68,21 @@ func (s *Scenario) RaiseSpeeds(utilisation float64) {
 		}
 	}
 }
+
+// Congest makes every link out of a node contended. For the period, the
+// largest flow on each bursts until its port is offered that share of its speed.
+func (s *Scenario) Congest(at *Node, during Period, offered float64) {
+	load, routes := s.Load(), s.Routes()
+	largest := map[*Port]*Flow{}
+	for _, f := range s.Flows {
+		// A flow that starts at the node brings its burst through no other queue.
+		if path := routes.Path(f, 0); f.From.Port.Node == at && len(f.Bursts) == 0 && path[0].Peer != nil {
+			if best := largest[path[0]]; best == nil || f.Rate > best.Rate {
+				largest[path[0]] = f
+			}
+		}
+	}
+	for p, f := range largest {
+		f.Bursts = []Burst{{Period: during, Rate: f.Rate + max(offered*p.Speed-load[p.Index], 0)}}
+	}
+}

@@ -79,7 +79,7 @@ func (p *packet) act(s *Sim) {
 		return
 	}
 	s.stats.Hops++
-	p.found = 0
+	p.found, p.waited = 0, 0
 	blame := s.route(p)
 	if !p.flow.Unmonitored {
 		s.plane.ingress(p)
@@ -116,7 +116,8 @@ func (out *port) act(s *Sim) {
 	p := out.head
 	out.head, p.next = p.next, nil
 	out.queued--
-	s.truth.waited(p, s.now-p.queuedAt)
+	p.waited = s.now - p.queuedAt
+	s.truth.waited(p, p.waited)
 	s.transmit(p)
 	if out.head != nil {
 		s.agenda.push(out.busyUntil, out)

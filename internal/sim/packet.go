@@ -35,9 +35,10 @@ type packet struct {
 	bare    int
 	in, out *port
 	arrived time.Duration // at this node
-	// found is how many packets were in the queue when it came to it.
-	found int
-	held  bool
+	// It found that many packets in the queue, and waited so long behind them.
+	found  int
+	waited time.Duration
+	held   bool
 	history
 	key   model.Flow
 	store [frameRoom]byte

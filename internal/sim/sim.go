@@ -182,5 +182,5 @@ func (s *Sim) Finish() {
 			s.RunUntil(s.now + tickEvery)
 		}
 	}
-	s.RunUntil(s.now + s.plane.linger())
+	s.plane.finish()
 }

@@ -3,7 +3,6 @@ package sim
 import (
 	"fmt"
 	"strings"
-	"time"
 )
 
 // Telemetry is a kind of telemetry that the nodes can send.
@@ -44,21 +43,30 @@ type plane interface {
 	// drop is called instead of egress if the node discards the packet.
 	drop(*packet, dropReason)
 	tick()
-	// linger is how long after the last packet the nodes may have more to report.
-	linger() time.Duration
+	// finish sends what the nodes still hold after the last packet.
+	finish()
 }
 
 // stateless is embedded by planes that act only as packets leave.
 type stateless struct{}
 
-func (stateless) ingress(*packet)       {}
-func (stateless) tick()                 {}
-func (stateless) linger() time.Duration { return 0 }
+func (stateless) ingress(*packet) {}
+func (stateless) tick()           {}
+func (stateless) finish()         {}
 
 func newPlane(s *Sim) (plane, error) {
 	switch s.opts.Telemetry {
+	case Pathwise:
+		return newPathwisePlane(s), nil
 	case INTMD, INTMX, INTXD:
 		return newINTPlane(s), nil
+	case Mirrors:
+		return newMirrorPlane(s), nil
+	case IntSight:
+		if len(s.nodes) >= 1<<10 {
+			return nil, fmt.Errorf("IntSight numbers at most 1,023 nodes, and %s has %d", s.scenario.Name, len(s.nodes))
+		}
+		return newIntSightPlane(s), nil
 	default:
 		return nil, fmt.Errorf("%q is not a kind of telemetry", s.opts.Telemetry)
 	}

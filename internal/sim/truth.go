@@ -43,8 +43,8 @@ type TrueFault struct {
 	Follows model.Cause `json:"follows,omitempty"`
 }
 
-// Harmful reports whether the fault broke an objective or lost a packet.
-func (f *TrueFault) Harmful() bool { return len(f.Broke) > 0 || f.Lost > 0 }
+// Harmful reports whether the fault broke an objective, lost a packet or sent one round a loop.
+func (f *TrueFault) Harmful() bool { return len(f.Broke) > 0 || f.Lost > 0 || f.Cause == model.Loop }
 
 // TrueCulprit is a flow that put bytes above its usual rate into a long queue.
 type TrueCulprit struct {
