@@ -1,0 +1,65 @@
+package decode
+
+import (
+	"errors"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/wire/packet"
+)
+
+var errSnapped = errors.New("the capture's snap length cut the telemetry off")
+
+// Frame decodes one captured packet.
+func (d *Decoder) Frame(f *model.Frame) {
+	d.begin(f.Time, f.Number)
+	if f.Link == model.LinkPayload {
+		d.in.socket = true
+		d.datagram(f.Data)
+		return
+	}
+	p := &d.outer
+	err := p.Parse(f.Link, f.Data)
+	d.in.snapped = int(f.Length) > len(f.Data) && p.Truncated()
+	if err != nil {
+		d.unreadable(err)
+		return
+	}
+	if p.IsFragment() && !d.reassemble(p) {
+		return
+	}
+	if p.Version == 0 || !d.telemetry(p) {
+		d.plain(p)
+	}
+}
+
+// unreadable accounts for a frame whose own headers do not parse.
+func (d *Decoder) unreadable(err error) {
+	switch {
+	case errors.Is(err, packet.ErrLinkType):
+		d.counts.other["unsupported link type"]++
+	case errors.Is(err, packet.ErrExtension) && !d.in.snapped:
+		// Telemetry may be in the header that is broken.
+		d.reject(nil, err)
+	default:
+		d.counts.other[otherBroken]++
+	}
+}
+
+// telemetry decodes an IP packet, and reports whether it held telemetry.
+func (d *Decoder) telemetry(p *packet.Packet) bool {
+	d.in.from, d.in.to, d.in.port = p.Flow.Src, p.Flow.Dst, p.Flow.DstPort
+	if p.Flow.Proto == packet.ProtoUDP && p.HasPayload() && d.datagram(reportBytes(p)) {
+		return true
+	}
+	return d.live(p)
+}
+
+// reportBytes returns a UDP payload. Link padding would read as one more
+// report in a datagram that chains them, so there the IP length is believed.
+// Other senders leave it stale.
+func reportBytes(p *packet.Packet) []byte {
+	if b := p.Payload(); len(b) > 9 && b[0]>>4 == 2 && b[9] != 0 {
+		return p.Data[p.PayloadAt:p.End()]
+	}
+	return p.Payload()
+}

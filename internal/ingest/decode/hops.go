@@ -1,0 +1,155 @@
+package decode
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/wire/inthdr"
+)
+
+const (
+	// The first sightings wait up to warmUp, and maxEarly of them, for their
+	// units to show. A unit that changed later would look like a jump in delay.
+	warmUp   = 1500 * time.Millisecond
+	maxEarly = 8192
+	// longestStay is more than any node holds a packet.
+	longestStay = 10 * time.Second
+)
+
+// emit passes an observation on, once its units are known.
+func (d *Decoder) emit(o *observation) {
+	t := &d.nodes
+	if t.warm {
+		d.convert(o, true)
+		return
+	}
+	for i := range o.raw {
+		if n := t.of(&o.raw[i], o.Time); n.learning {
+			n.study(&o.raw[i], o, t)
+		}
+	}
+	if t.undecided == 0 && len(d.early) == 0 {
+		t.warm = len(o.raw) > 0
+		d.convert(o, false)
+		return
+	}
+	kept := *o
+	kept.raw, kept.Hops = slices.Clone(o.raw), nil
+	d.early = append(d.early, kept)
+	if t.undecided == 0 || len(d.early) == maxEarly || o.Time.Sub(d.early[0].Time) >= warmUp {
+		d.releaseEarly()
+	}
+}
+
+func (d *Decoder) releaseEarly() {
+	for i := range d.early {
+		d.nodes.warm = true
+		d.convert(&d.early[i], false)
+	}
+	d.early = nil
+}
+
+func (t *nodeTable) of(h *inthdr.Hop, now model.Time) *node {
+	if h.Has&inthdr.NodeID == 0 {
+		return &t.unnamed
+	}
+	return t.get(h.Node, now)
+}
+
+// convert puts the hops in common units and emits the sighting.
+func (d *Decoder) convert(o *observation, study bool) {
+	t := &d.nodes
+	o.Hops = slices.Grow(o.Hops[:0], len(o.raw))[:len(o.raw)]
+	allReportDrops := len(o.raw) > 0
+	for i := range o.raw {
+		h, hop := &o.raw[i], &o.Hops[i]
+		n := t.of(h, o.Time)
+		if n.learning && study {
+			n.study(h, o, t)
+		} else if n.edition != t.edition {
+			n.chooseUnits(t)
+		}
+		n.hops++
+		n.last = o.Time
+		if n.via != o.from && (n.via == nil || o.from.key.id == n.id && n.via.key.id != n.id) {
+			n.via = o.from
+		}
+		allReportDrops = allReportDrops && n.reportsDrops
+		*hop = model.Hop{}
+		hop.In, hop.Out = h.In, h.Out
+		if h.Has&inthdr.NodeID != 0 {
+			hop.Node = model.NodeID(uint64(h.Node))
+		}
+		if h.Has&inthdr.Queue != 0 {
+			hop.Queue, hop.QueueID, hop.Has = h.Queue, h.QueueID, model.HasQueue
+		}
+		if h.Has&inthdr.IngressTime != 0 && h.Ingress != 0 {
+			hop.Clock = time.Duration(h.Ingress) * n.clockTick
+			hop.Has |= model.HasClock
+		}
+		if delay, ok := n.delay(h); ok {
+			hop.Delay = delay
+			hop.Has |= model.HasDelay
+			n.timed++
+		}
+	}
+	o.ShowsLoss = o.ShowsLoss || allReportDrops && o.Sampling != model.OnChange
+	d.out.Sighting(&o.Sighting)
+}
+
+const bothTimes = inthdr.IngressTime | inthdr.EgressTime
+
+// residence returns a hop's egress time less its ingress time, if both are
+// real and in order. A 32-bit clock may wrap between them, whatever the width
+// of the field.
+func residence(h *inthdr.Hop) (ticks uint64, ok bool) {
+	if h.Has&bothTimes != bothTimes || h.Ingress == 0 || h.Egress == 0 {
+		return 0, false
+	}
+	ticks = h.Egress - h.Ingress
+	if (h.Ingress|h.Egress)>>32 == 0 {
+		return ticks & (1<<32 - 1), int32(ticks) > 0
+	}
+	return ticks, ticks > 0 && ticks < 1<<40
+}
+
+// delay returns the time that a packet spent in the node, if the hop shows it.
+func (n *node) delay(h *inthdr.Hop) (time.Duration, bool) {
+	stay, timed := residence(h)
+	byClock := time.Duration(stay) * n.clockTick
+	if h.Has&inthdr.Latency != 0 {
+		// The product can only overflow for a latency that is refused anyway.
+		latency := time.Duration(h.Latency) * n.latencyTick
+		switch {
+		case h.Latency == 0:
+			if n.nonZero && !timed {
+				return 0, true
+			}
+		case n.isUptime, isEgressTime(h):
+			n.uptimes++
+		case int32(h.Latency) < 0, latency > longestStay, latency < 0:
+			n.implausible++
+			return byClock, timed && byClock <= longestStay
+		default:
+			n.nonZero = true
+			return latency, true
+		}
+	}
+	switch {
+	case timed && byClock <= longestStay && byClock > 0:
+		return byClock, true
+	case h.Has&bothTimes == bothTimes && h.Ingress != 0 && h.Egress != 0 && h.Ingress != h.Egress:
+		n.implausible++
+	case h.Has&bothTimes == bothTimes, h.Has&inthdr.Latency != 0 && h.Latency == 0:
+		n.zeros++
+	}
+	return 0, false
+}
+
+// isEgressTime reports whether a hop's latency is its egress time, in the same
+// unit or in microseconds against nanoseconds. A program that subtracts an
+// ingress time which it has lost, as on a cloned packet, sends its uptime.
+func isEgressTime(h *inthdr.Hop) bool {
+	return h.Has&inthdr.EgressTime != 0 && (h.Latency == uint32(h.Egress) || h.Latency*1000 == uint32(h.Egress))
+}
