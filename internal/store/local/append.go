@@ -1,0 +1,95 @@
+package local
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+var errBehind = errors.New("rows were given up, because the disk is full or too slow")
+
+// backlog is one table's rows that are not yet in a segment, oldest first.
+type backlog struct {
+	frames []*frame
+	// The first claimed frames are being written, and take no more rows.
+	claimed int
+}
+
+// Append implements [store.Writer]. If the disk has fallen too far behind, the
+// oldest rows that wait are given up, and the error says so.
+func (s *Store) Append(b *model.Batch) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	s.newest = max(s.newest, b.Now)
+	appendRows(s, flowTable, b.Flows)
+	appendRows(s, portTable, b.Ports)
+	appendRows(s, eventTable, b.Events)
+	appendRows(s, journeyTable, b.Journeys)
+	appendRows(s, coverageTable, b.Coverage)
+
+	if s.pendingBytes() > s.options.MaxPending/4 {
+		s.flushSoon()
+	}
+	var err error
+	for s.pendingBytes() > s.options.MaxPending && s.shedFrame() {
+		err = errBehind
+	}
+	return err
+}
+
+func appendRows[T any](s *Store, t *table[T], rows []T) {
+	b := s.pending[t.layout]
+	for i := range rows {
+		if n := len(b.frames); n == b.claimed || b.frames[n-1].rows == groupRows {
+			b.frames = append(b.frames, t.newFrame())
+		}
+		t.put(&s.cursor, b.frames[len(b.frames)-1], &rows[i])
+	}
+}
+
+func (s *Store) flushSoon() {
+	select {
+	case s.hurry <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) pendingBytes() int {
+	n := 0
+	for _, b := range s.pending {
+		n += framesBytes(b.frames)
+	}
+	return n
+}
+
+func framesBytes(frames []*frame) int {
+	n := 0
+	for _, f := range frames {
+		n += f.bytes()
+	}
+	return n
+}
+
+// shedFrame gives up the oldest unclaimed frame of the table that has most.
+func (s *Store) shedFrame() bool {
+	var largest *layout
+	most := 0
+	for _, l := range layouts {
+		b := s.pending[l]
+		if n := framesBytes(b.frames[b.claimed:]); n > most {
+			largest, most = l, n
+		}
+	}
+	if largest == nil {
+		return false
+	}
+	b := s.pending[largest]
+	f := b.frames[b.claimed]
+	s.addGap(gap{largest.name, f.cover(), uint64(f.rows)})
+	b.frames = slices.Delete(b.frames, b.claimed, b.claimed+1)
+	return true
+}

@@ -1,0 +1,183 @@
+package local
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// groupRows is the size of a frame and of a Parquet row group: large enough to
+// compress, small enough that a merge can hold one from each of its inputs.
+const groupRows = 16384
+
+// Every table starts with these two columns.
+const (
+	startColumn = iota
+	endColumn
+)
+
+// frame is some rows of one table, column by column. Rows wait in frames to be
+// written, and segments are read back into them, so one scan serves both.
+type frame struct {
+	rows    int
+	columns []column
+}
+
+// column holds values as its kind says. An empty one reads as zeros.
+type column struct {
+	// ints holds numbers, or for each row an index into one of the next three.
+	ints  []int64
+	addrs []model.Addr
+	paths []*model.Path
+	texts []string
+	// A list is a run of varints in data; ends says where each row's stops.
+	data []byte
+	ends []uint32
+}
+
+func (c *column) reset() {
+	clear(c.paths)
+	*c = column{c.ints[:0], c.addrs[:0], c.paths[:0], c.texts[:0], c.data[:0], c.ends[:0]}
+}
+
+func (c *column) int(row int) int64 {
+	if row < len(c.ints) {
+		return c.ints[row]
+	}
+	return 0
+}
+
+func (c *column) list(row int) []byte {
+	switch {
+	case row >= len(c.ends):
+		return nil
+	case row == 0:
+		return c.data[:c.ends[0]]
+	}
+	return c.data[c.ends[row-1]:c.ends[row]]
+}
+
+// entry returns a row's value from one of the column's dictionaries.
+func entry[V any](c *column, dictionary []V, row int) (v V) {
+	if row < len(c.ints) {
+		return dictionary[c.ints[row]]
+	}
+	return v
+}
+
+// addEntry appends a row's value. Only runs share an entry, which costs no
+// look-up and catches most repeats once rows are sorted.
+func addEntry[V comparable](c *column, dictionary *[]V, v V) {
+	if n := len(*dictionary); n == 0 || (*dictionary)[n-1] != v {
+		*dictionary = append(*dictionary, v)
+	}
+	c.ints = append(c.ints, int64(len(*dictionary)-1))
+}
+
+func (f *frame) reset() {
+	f.rows = 0
+	for i := range f.columns {
+		f.columns[i].reset()
+	}
+}
+
+// view returns the rows that are in the frame now. Appends do not disturb it.
+func (f *frame) view() *frame { return &frame{f.rows, slices.Clone(f.columns)} }
+
+func (f *frame) span(row int) model.Span {
+	return model.Span{Start: model.Time(f.columns[startColumn].int(row)), End: model.Time(f.columns[endColumn].int(row))}
+}
+
+// cover returns the span of all the rows, of which there must be one.
+func (f *frame) cover() model.Span {
+	return model.Span{
+		Start: model.Time(slices.Min(f.columns[startColumn].ints)),
+		End:   model.Time(slices.Max(f.columns[endColumn].ints)),
+	}
+}
+
+// bytes returns the memory that the frame holds.
+func (f *frame) bytes() int {
+	n := 0
+	for i := range f.columns {
+		c := &f.columns[i]
+		n += 8*(cap(c.ints)+cap(c.paths)) + 16*(cap(c.addrs)+cap(c.texts)) + cap(c.data) + 4*cap(c.ends)
+	}
+	return n
+}
+
+// copyRow appends one row of another frame of the same table.
+func (l *layout) copyRow(to, from *frame, row int) {
+	for i := range l.specs {
+		dst, src := &to.columns[i], &from.columns[i]
+		switch l.specs[i].kind {
+		case addrKind, nodeKind:
+			addEntry(dst, &dst.addrs, entry(src, src.addrs, row))
+		case pathKind:
+			addEntry(dst, &dst.paths, entry(src, src.paths, row))
+		case textKind:
+			addEntry(dst, &dst.texts, entry(src, src.texts, row))
+		case listKind:
+			dst.data = append(dst.data, src.list(row)...)
+			dst.ends = append(dst.ends, uint32(len(dst.data)))
+		default:
+			dst.ints = append(dst.ints, src.int(row))
+		}
+	}
+	to.rows++
+}
+
+// series stands for the columns that say what a row is about: its first two
+// addresses, its numbers packed for as long as they fit, and a hash of all.
+type series [6]uint64
+
+// rowKey orders a segment: each series together, and oldest first within it.
+type rowKey struct {
+	series series
+	start  model.Time
+}
+
+func (k *rowKey) compare(o *rowKey) int {
+	for i := range k.series {
+		if k.series[i] != o.series[i] {
+			return cmp.Compare(k.series[i], o.series[i])
+		}
+	}
+	return cmp.Compare(k.start, o.start)
+}
+
+func (l *layout) key(f *frame, row int) rowKey {
+	const packed, hash = 4, 5
+	k := rowKey{start: f.span(row).Start}
+	word, shift := 0, 48
+	for i := endColumn + 1; i < l.seriesEnd; i++ {
+		c, h := &f.columns[i], k.series[hash]
+		switch l.specs[i].kind {
+		case addrKind, nodeKind:
+			a := entry(c, c.addrs, row)
+			if word < packed {
+				k.series[word], k.series[word+1] = a.Hi, a.Lo
+				word += 2
+			}
+			h = model.Mix(h+a.Hi, a.Lo)
+		case pathKind:
+			if p := entry(c, c.paths, row); p != nil {
+				h = model.Mix(h, p.ID)
+			}
+		case textKind:
+			for _, b := range []byte(entry(c, c.texts, row)) {
+				h = model.Mix(h, uint64(b))
+			}
+		default:
+			v := uint64(c.int(row))
+			if shift >= 0 {
+				k.series[packed] |= v & 0xffff << shift
+				shift -= 16
+			}
+			h = model.Mix(h, v)
+		}
+		k.series[hash] = h
+	}
+	return k
+}
