@@ -1,0 +1,147 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// maxSenders is how many senders the doctor lists.
+const maxSenders = 10 * MaxLimit
+
+// Doctor is the health of the telemetry and of the collector.
+type Doctor struct {
+	// False if a capture was read.
+	Live bool `json:"live"`
+	// When a live collector started.
+	Started model.Time `json:"started,omitzero"`
+	// Only for a capture.
+	Input *Input `json:"input,omitempty"`
+	// Only for a live collector.
+	Intake   *Intake  `json:"intake,omitempty"`
+	Decoding Decoding `json:"decoding"`
+	// Those with findings first.
+	Senders []Sender `json:"senders"`
+	Limits  []Limit  `json:"limits"`
+	History History  `json:"history"`
+	// What is wrong apart from any one sender.
+	Findings []Finding `json:"findings"`
+	Scope
+}
+
+func (a *asking) doctor() *Doctor {
+	s := &a.state
+	d := &Doctor{Live: s.Live, Started: s.Started, Input: s.Input, Decoding: s.Decoding, Senders: a.senders(),
+		Limits: slices.Clone(s.Limits), History: a.history(), Findings: slices.Clone(s.Findings)}
+	slices.SortStableFunc(d.Senders, func(s, t Sender) int { return cmp.Compare(min(len(t.Findings), 1), min(len(s.Findings), 1)) })
+	if len(d.Senders) > maxSenders {
+		d.Senders = d.Senders[:maxSenders]
+		a.truncate(maxSenders, "senders")
+	}
+	if len(d.Senders) == 0 && a.info.Span == (model.Span{}) {
+		d.Findings = append(d.Findings, a.nothingArrived())
+	}
+	if s.Intake != nil {
+		d.Intake = new(*s.Intake)
+		d.checkIntake()
+	}
+	for _, l := range d.Limits {
+		if l.Hits > 0 {
+			d.add(cmp.Or(l.Remedy, "Watch less traffic, or split the senders among more collectors."),
+				"The limit of %s %s was met %s: %s.", model.FormatCount(l.Max), l.Name, model.Plural(l.Hits, "time"), strings.TrimSuffix(l.Effect, "."))
+		}
+	}
+	for _, text := range a.info.Warnings {
+		d.add("Answers for that time may lack detail. Give the history more room, or mend its disk.", "%s", text)
+	}
+	return d
+}
+
+func (d *Doctor) add(remedy, format string, args ...any) {
+	d.Findings = append(d.Findings, Finding{Problem: fmt.Sprintf(format, args...), Remedy: remedy})
+}
+
+func (a *asking) nothingArrived() Finding {
+	f := Finding{Problem: "No telemetry was found.", Remedy: "Capture on the collector's interface, or on a link that carries INT."}
+	if in := a.state.Intake; in != nil {
+		f = Finding{Problem: "No telemetry has arrived.",
+			Remedy: "Point the nodes' reports at " + strings.Join(in.Listening, " or ") + ", and check that no firewall is in the way."}
+	}
+	if other := a.state.Decoding.Other; len(other) > 0 {
+		f.Problem += " The packets were: " + Counts(other) + "."
+	}
+	if rejected := a.state.Decoding.Rejected; len(rejected) > 0 {
+		f.Problem += " Rejected: " + Counts(rejected) + "."
+	}
+	return f
+}
+
+func (d *Doctor) checkIntake() {
+	in := d.Intake
+	if in.KernelDrops > 0 {
+		d.add("Raise net.core.rmem_max, or give the collector more cores.",
+			"The kernel dropped %s before the collector could read them.", model.Plural(in.KernelDrops, "datagram"))
+	}
+	if Sum(in.Shed) > 0 {
+		d.add("For overload, give the collector more cores or have the nodes send less. Otherwise check which senders it allows.",
+			"The collector shed %s: %s.", model.Plural(Sum(in.Shed), "datagram"), Counts(in.Shed))
+	}
+	if Sum(in.Rejected) > 0 {
+		d.add("Capture some and run hopsight decode on them, which gives the reason for each.",
+			"The collector rejected %s: %s.", model.Plural(Sum(in.Rejected), "datagram"), Counts(in.Rejected))
+	}
+}
+
+// Sum adds up counts by reason.
+func Sum(counts map[string]uint64) (sum uint64) {
+	for _, n := range counts {
+		sum += n
+	}
+	return sum
+}
+
+// Counts writes the five largest of some counts by reason.
+func Counts(counts map[string]uint64) string {
+	var parts []string
+	for _, reason := range slices.SortedFunc(maps.Keys(counts), func(r, s string) int {
+		return cmp.Or(cmp.Compare(counts[s], counts[r]), cmp.Compare(r, s))
+	}) {
+		if counts[reason] > 0 {
+			parts = append(parts, fmt.Sprintf("%s (%s)", reason, model.FormatCount(counts[reason])))
+		}
+	}
+	return listOf(parts, 5)
+}
+
+func (d *Doctor) health() Health {
+	h := Health{Senders: len(d.Senders)}
+	var silent, others []string
+	for _, f := range d.Findings {
+		h.Problems = append(h.Problems, f.Problem)
+	}
+	for _, s := range d.Senders {
+		for i, f := range s.Findings {
+			if text := s.Title() + ": " + f.Problem; s.Silent && i == 0 {
+				silent = append(silent, text)
+			} else {
+				others = append(others, text)
+			}
+		}
+	}
+	h.Problems = slices.Concat(h.Problems, silent, others)
+	h.Silent, h.ProblemCount, h.Problems = len(silent), len(h.Problems), head(h.Problems, 5)
+	return h
+}
+
+// Title names the sender in a sentence.
+func (s *Sender) Title() string {
+	title := model.PlaceLabel{Node: s.Name}.String()
+	if s.Pipe != 0 {
+		title += fmt.Sprintf(" pipe %d", s.Pipe)
+	}
+	return title
+}

@@ -1,0 +1,217 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/store"
+)
+
+const (
+	// ongoingWithin is how lately something must have happened to be still going on.
+	ongoingWithin = 5 * time.Second
+	maxNamedFlows = 5
+	// maxDropFlows bounds the flows counted over all the drops of an answer.
+	maxDropFlows = 2 * MaxGroups
+)
+
+// Drops is where packets were lost.
+type Drops struct {
+	// Most packets first.
+	Drops []Drop `json:"drops"`
+	// The 100 largest loops. A looping packet may be among the drops too.
+	Loops []Drop `json:"loops"`
+	// The totals of the flows that match, to set the drops against.
+	Total Traffic `json:"total"`
+	// Packets that flows lost at no known place. Their loss is inferred.
+	Unplaced uint64 `json:"unplaced"`
+	// What the telemetry could not see.
+	NotObserved []string `json:"not_observed"`
+	Page        Page     `json:"page"`
+	Scope
+}
+
+// How says how a drop is known.
+type How string
+
+// The two ways.
+const (
+	Reported How = "reported"
+	Inferred How = "inferred"
+)
+
+// Drop is the packets lost, or looping, at one place for one reason.
+type Drop struct {
+	At model.PlaceLabel `json:"at"`
+	// Reported by a node, or inferred from packets that went missing.
+	How    How    `json:"how"`
+	Reason string `json:"reason"`
+	Count  uint64 `json:"count"`
+	// How many packets count is out of, where that is known.
+	Of    uint64     `json:"of,omitempty"`
+	First model.Time `json:"first"`
+	Last  model.Time `json:"last"`
+	// True if it happened in the last 5 seconds, or in the last second of a capture.
+	Ongoing bool `json:"ongoing"`
+	// A loop's nodes, in order.
+	Loop []model.PlaceLabel `json:"loop,omitempty"`
+	// How many flows lost packets, and the five that lost most.
+	FlowCount int         `json:"flow_count"`
+	Flows     []FlowCount `json:"flows"`
+	// For an inferred drop, the share of reports lost from the nodes on either side, if they number their reports.
+	ReportLoss *float64 `json:"report_loss,omitempty"`
+}
+
+// FlowCount is a flow with a number of its packets.
+type FlowCount struct {
+	Flow  FlowRef `json:"flow"`
+	Count uint64  `json:"count"`
+}
+
+func howOf(d model.Drop) How {
+	if d.Inferred {
+		return Inferred
+	}
+	return Reported
+}
+
+func reasonOf(d model.Drop) string {
+	if d.Inferred {
+		return cmp.Or(d.Reason, "packets vanished")
+	}
+	return cmp.Or(d.Reason, "no reason given")
+}
+
+type dropKey struct {
+	kind model.EventKind
+	model.Drop
+}
+
+type dropTally struct {
+	span      model.Span
+	count, of uint64
+	ofUnknown bool
+	loop      *model.Path
+	flows     map[model.Flow]uint64
+}
+
+type foundDrops struct {
+	drops, loops []Drop
+	moves        uint64 // path changes
+	withFlow     uint64 // dropped or looped packets whose flow is known
+}
+
+func (a *asking) findDrops(q store.Scan) (found foundDrops) {
+	tallies, flows := groups[dropKey, dropTally]{}, 0
+	scan(a, a.store.Events, q, func(e *model.Event) {
+		if e.Kind == model.PathChangeEvent {
+			found.moves++
+			return
+		}
+		t := tallies.at(a, dropKey{e.Kind, e.Drop}, "kinds of drop")
+		if t == nil {
+			return
+		}
+		t.span, t.count, t.of, t.ofUnknown = t.span.Union(e.Span), t.count+e.Count, t.of+e.Of, t.ofUnknown || e.Of == 0
+		if e.Kind == model.LoopEvent && pathID(e.Path) > pathID(t.loop) {
+			t.loop = e.Path
+		}
+		if e.Flow.Kind == model.NoFlow {
+			return
+		}
+		found.withFlow += e.Count
+		if t.flows == nil {
+			t.flows = map[model.Flow]uint64{}
+		}
+		if _, known := t.flows[e.Flow]; !known {
+			if flows++; flows > maxDropFlows {
+				a.truncate(maxDropFlows, "flows with drops")
+				return
+			}
+		}
+		t.flows[e.Flow] += e.Count
+	})
+	for _, key := range slices.SortedFunc(maps.Keys(tallies), func(k, l dropKey) int {
+		return cmp.Or(cmp.Compare(tallies[l].count, tallies[k].count), k.At.Compare(l.At), cmp.Compare(k.Reason, l.Reason),
+			cmp.Compare(howOf(k.Drop), howOf(l.Drop)), cmp.Compare(k.Class, l.Class))
+	}) {
+		if d := a.drop(key.Drop, tallies[key]); key.kind == model.LoopEvent {
+			found.loops = append(found.loops, d)
+		} else {
+			found.drops = append(found.drops, d)
+		}
+	}
+	return found
+}
+
+func pathID(p *model.Path) uint64 {
+	if p == nil {
+		return 0
+	}
+	return p.ID
+}
+
+func (a *asking) drop(what model.Drop, t *dropTally) Drop {
+	d := Drop{At: what.At.Label(a.names), How: howOf(what), Reason: reasonOf(what), Count: t.count, First: t.span.Start, Last: t.span.End,
+		Ongoing: a.ongoing(t.span.End), Loop: a.route(t.loop), FlowCount: len(t.flows)}
+	if !t.ofUnknown {
+		d.Of = t.of
+	}
+	for _, f := range head(slices.SortedFunc(maps.Keys(t.flows), func(f, g model.Flow) int {
+		return cmp.Or(cmp.Compare(t.flows[g], t.flows[f]), f.Compare(g))
+	}), maxNamedFlows) {
+		d.Flows = append(d.Flows, FlowCount{Flow: a.ref(f), Count: t.flows[f]})
+	}
+	return d
+}
+
+func (a *asking) ongoing(last model.Time) bool {
+	return a.now().Sub(last) <= time.Second || a.state.Live && a.now().Sub(last) <= ongoingWithin
+}
+
+func (a *asking) drops() *Drops {
+	var total tally
+	q := a.selection()
+	found := a.findDrops(q)
+	q.Skip = store.Hops
+	scan(a, a.store.Flows, q, total.add)
+	a.warnIfWider(total.span, a.span)
+	out := &Drops{Loops: head(found.loops, DefaultLimit), Total: total.traffic()}
+	if len(found.loops) > DefaultLimit {
+		a.truncate(DefaultLimit, "loops")
+	}
+	placed := found.withFlow
+	for _, d := range found.drops {
+		if d.FlowCount == 0 { // a link's counters place what the flows' counters miss
+			placed += d.Count
+		}
+	}
+	if !a.place.Node.Known() && total.lost > placed {
+		out.Unplaced = total.lost - placed
+	}
+	out.Drops, out.Page = paged(a, found.drops, len(found.drops))
+	losses := a.reportLosses()
+	for i := range out.Drops {
+		d := &out.Drops[i]
+		place, _ := d.At.Place() // the label was made just now
+		for _, node := range []model.Node{place.Node, place.Next} {
+			if lost, ok := losses[node]; ok && d.How == Inferred && (d.ReportLoss == nil || lost > *d.ReportLoss) {
+				d.ReportLoss = &lost
+			}
+		}
+	}
+	if offered := total.packets + total.lost; offered == 0 {
+		out.NotObserved = append(out.NotObserved, "Any traffic that matches: no telemetry shows it in this range.")
+	} else if total.watched < offered {
+		out.NotObserved = append(out.NotObserved, fmt.Sprintf(
+			"Silent loss among %s of the packets: their telemetry reports only those that arrive.", model.FormatShare(1-share(total.watched, offered))))
+	}
+	if a.filter != nil {
+		out.NotObserved = append(out.NotObserved, "Drops whose flow is not known, if the filter tests the flow. Ask with no filter to see them.")
+	}
+	return out
+}

@@ -1,0 +1,86 @@
+package query
+
+import (
+	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// State is what the collector knows that is not in the store.
+type State struct {
+	// Live is false once a capture has been read: "now" is then its end.
+	Live         bool
+	Now, Started model.Time
+	Config       *config.Config
+	// SLOs are the standings at present or, for a capture, over all of it.
+	SLOs []model.Standing
+	// Input is set for a capture, and Intake for a live collector.
+	Input    *Input
+	Intake   *Intake
+	Decoding Decoding
+	Senders  []SenderFacts
+	Limits   []Limit
+	// Findings are the collector's own troubles.
+	Findings []Finding
+	// NotReady says why the collector cannot take reports yet, or is empty.
+	NotReady string
+}
+
+// Input is what a capture held.
+type Input struct {
+	Packets  uint64 `json:"packets"`
+	Records  uint64 `json:"records"`
+	Rejected uint64 `json:"rejected"`
+	// From gaps in sequence numbers.
+	RecordsLost uint64 `json:"records_lost"`
+}
+
+// Intake accounts for every datagram since the collector started: received = used + rejected + shed.
+type Intake struct {
+	Listening []string `json:"listening"`
+	Received  uint64   `json:"received"`
+	Used      uint64   `json:"used"`
+	// By reason.
+	Rejected map[string]uint64 `json:"rejected,omitempty"`
+	// By reason.
+	Shed map[string]uint64 `json:"shed,omitempty"`
+	// Datagrams that the kernel dropped before they were received.
+	KernelDrops uint64 `json:"kernel_drops"`
+}
+
+// Decoding is what the decoder made of its input.
+type Decoding struct {
+	// Records by format.
+	Formats map[string]uint64 `json:"formats,omitempty"`
+	// Rejected packets by reason.
+	Rejected map[string]uint64 `json:"rejected,omitempty"`
+	// Packets that were not telemetry, by what they were.
+	Other map[string]uint64 `json:"other,omitempty"`
+}
+
+// SenderFacts is what the decoder has learnt of a sender since it started.
+type SenderFacts struct {
+	Sender   model.Sender
+	Dialect  string
+	Clock    string
+	Unit     string
+	Assumed  bool // the unit
+	Findings []Finding
+}
+
+// Limit is a bound on one of the collector's tables.
+type Limit struct {
+	Name string `json:"name"`
+	Used uint64 `json:"used"`
+	Max  uint64 `json:"max"`
+	// How many times it was met.
+	Hits uint64 `json:"hits"`
+	// What happens past it.
+	Effect string `json:"effect"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// Finding is something wrong, and what to do about it.
+type Finding struct {
+	Problem string `json:"problem"`
+	Remedy  string `json:"remedy"`
+}

@@ -1,0 +1,160 @@
+package query
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+// Status is the overview.
+type Status struct {
+	// Broken if an objective broke in the range, else unknown if one could not be judged or there is no telemetry, else met.
+	State model.State `json:"state"`
+	// False if a capture was read.
+	Live bool `json:"live"`
+	// The present, or the end of the capture.
+	Now   model.Time `json:"now"`
+	Input *Input     `json:"input,omitempty"`
+	// Each objective over the range.
+	SLOs []model.Standing `json:"slos"`
+	// Each objective at present. Empty for a capture.
+	Current []model.Standing `json:"current"`
+	// The newest 100 incidents of the range, oldest first. The filter selects among these alone.
+	Incidents []model.Incident `json:"incidents"`
+	Telemetry Health           `json:"telemetry"`
+	History   History          `json:"history"`
+	Scope
+}
+
+// Health sums up what the doctor would say.
+type Health struct {
+	Senders int `json:"senders"`
+	Silent  int `json:"silent"`
+	// The first few problems, and how many there are.
+	Problems     []string `json:"problems"`
+	ProblemCount int      `json:"problem_count"`
+}
+
+// History says how far back questions can reach.
+type History struct {
+	// Absent if nothing has been recorded.
+	Span  *model.Span `json:"span,omitempty"`
+	Bytes uint64      `json:"bytes"`
+	// 0 if there is no limit.
+	MaxBytes uint64 `json:"max_bytes"`
+}
+
+func (a *asking) history() History {
+	h := History{Bytes: a.info.Bytes, MaxBytes: a.info.MaxBytes}
+	if a.info.Span != (model.Span{}) {
+		h.Span = &a.info.Span
+	}
+	return h
+}
+
+func (a *asking) status() *Status {
+	found := a.findIncidents(a.whole())
+	out := &Status{State: model.Met, Live: a.state.Live, Now: a.now(), Input: a.state.Input, SLOs: a.standings(found),
+		History: a.history(), Telemetry: a.doctor().health()}
+	if a.state.Live {
+		out.Current = slices.Clone(a.state.SLOs)
+	}
+	if out.Incidents = slices.DeleteFunc(found, func(in model.Incident) bool { return !a.involves(&in) }); len(out.Incidents) > DefaultLimit {
+		out.Incidents = out.Incidents[len(out.Incidents)-DefaultLimit:]
+		a.truncate(DefaultLimit, "incidents")
+	}
+	if a.span.Overlap(a.info.Span) == 0 || out.Telemetry.Senders > 0 && out.Telemetry.Silent == out.Telemetry.Senders && a.state.Live {
+		out.State = model.Unknown
+	}
+	for _, s := range out.SLOs {
+		if s.State != model.Met && out.State != model.Broken {
+			out.State = s.State
+		}
+	}
+	return out
+}
+
+// standings judges each objective over the range, given the range's incidents.
+func (a *asking) standings(incidents []model.Incident) []model.Standing {
+	if !a.state.Live && a.span.Start <= a.info.Span.Start && a.span.End >= a.info.Span.End {
+		return slices.Clone(a.state.SLOs)
+	}
+	type record struct {
+		model.Standing
+		judged time.Duration
+	}
+	records := map[string]*record{}
+	for _, s := range a.state.SLOs {
+		records[s.Name] = &record{Standing: model.Standing{Name: s.Name, Measured: s.Measured}}
+	}
+	scan(a, a.store.Windows, a.whole(), func(w *model.Window) {
+		if r := records[w.SLO]; r != nil && w.State != model.Unknown {
+			r.Packets += w.Packets
+			r.Windows++
+			r.LastSeen = max(r.LastSeen, w.End)
+			r.judged += w.Overlap(a.span)
+			if w.State == model.Broken {
+				r.BrokenWindows++
+			}
+		}
+	})
+	observed := a.observed(a.span).Duration()
+	present := a.state.Live && a.span.End >= a.now()
+	var out []model.Standing
+	for _, now := range a.state.SLOs {
+		r := records[now.Name]
+		switch {
+		case r.BrokenWindows > 0 || present && now.State == model.Broken:
+			r.State, r.Targets = model.Broken, breachedTargets(now.Name, incidents)
+		case present && now.State == model.Unknown:
+			r.State, r.Reason = model.Unknown, now.Reason
+			r.LastSeen = max(r.LastSeen, now.LastSeen)
+		case r.Windows == 0:
+			r.State, r.Reason = model.Unknown, "no window in the range could be judged"
+		case observed-r.judged > observed/10+5*time.Second:
+			r.State, r.Reason = model.Met, fmt.Sprintf("judged for only %s of %s", model.FormatDuration(r.judged), model.FormatDuration(observed))
+		default:
+			r.State = model.Met
+		}
+		if r.State == now.State && (present || r.State == model.Met) {
+			keepTargets(&r.Standing, now)
+		}
+		out = append(out, r.Standing)
+	}
+	return out
+}
+
+// keepTargets carries over what the present standing says of each target,
+// without its figures, which are for another range.
+func keepTargets(s *model.Standing, now model.Standing) {
+	if s.Reason == "" {
+		s.Reason = now.Reason
+	}
+	if len(s.Targets) == 0 {
+		for _, t := range now.Targets {
+			t.Worst, t.Overall = "", ""
+			s.Targets = append(s.Targets, t)
+		}
+	}
+}
+
+// breachedTargets lists the targets that incidents broke. The worst value is
+// given only if one incident broke the target, as the values are text.
+func breachedTargets(slo string, incidents []model.Incident) []model.TargetStanding {
+	var targets []model.TargetStanding
+	for _, in := range incidents {
+		for _, b := range in.Breaches {
+			if b.SLO != slo {
+				continue
+			}
+			if i := slices.IndexFunc(targets, func(t model.TargetStanding) bool { return t.Target == b.Target }); i >= 0 {
+				targets[i].Worst = ""
+			} else {
+				targets = append(targets, model.TargetStanding{Kind: b.Kind, Target: b.Target, State: model.Broken, Worst: b.Worst})
+			}
+		}
+	}
+	return targets
+}
