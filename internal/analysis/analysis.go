@@ -3,6 +3,7 @@
 package analysis
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/analysis/diagnose"
@@ -28,6 +29,11 @@ type Analyzer struct {
 	history   *history.Memory
 	evaluator *slo.Evaluator
 	diagnoser *diagnose.Diagnoser
+
+	objectives []model.Objective
+	// sendersLimit is set once a sender has counted packets as late by a
+	// limit of its own, which is then an objective too.
+	sendersLimit bool
 }
 
 // New returns an Analyzer.
@@ -51,12 +57,27 @@ func (a *Analyzer) Reconfigure(objectives []model.Objective, names model.Names) 
 	for i := range objectives {
 		longest = max(longest, objectives[i].Window)
 	}
-	a.evaluator.Reconfigure(objectives)
+	a.objectives = objectives
+	a.setObjectives()
 	a.diagnoser.Reconfigure(names, longest)
+}
+
+func (a *Analyzer) setObjectives() {
+	objectives := a.objectives
+	if a.sendersLimit {
+		objectives = append(slices.Clip(objectives), model.Objective{Name: "data-plane-delay", Latency: []model.LatencyTarget{{Quantile: 1}}})
+	}
+	a.evaluator.Reconfigure(objectives)
 }
 
 // Add takes a batch. It keeps none of the batch's memory.
 func (a *Analyzer) Add(b *model.Batch) {
+	for i := 0; i < len(b.Flows) && !a.sendersLimit; i++ {
+		if t := b.Flows[i].Tallies; len(t) > 0 && t[0].Limit == 0 && t[0].Late > 0 {
+			a.sendersLimit = true
+			a.setObjectives()
+		}
+	}
 	a.history.Add(b)
 	a.diagnoser.Add(b)
 	a.evaluator.Add(b)

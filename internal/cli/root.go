@@ -50,6 +50,7 @@ func newRoot() *cobra.Command {
 	)
 
 	// Read a capture.
+	root.AddCommand(newAnalyzeCommand())
 
 	// Watch a live network.
 

@@ -87,6 +87,9 @@ func (r *FlowRow) Late(limit time.Duration) (late, timed uint64) {
 			return t.Late, timed
 		}
 	}
+	if limit == 0 {
+		return 0, 0 // only a sender that has a limit of its own can tell
+	}
 	return r.Delay.Over(limit), timed
 }
 

@@ -1,0 +1,78 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/ingest/intsight"
+	"github.com/hopsight/hopsight/internal/ingest/source"
+)
+
+// checkEvery is how many records pass between looks at the context.
+const checkEvery = 1 << 12
+
+// Analyze diagnoses captures, merged by time, or one folder of IntSight logs.
+func Analyze(ctx context.Context, inputs []string, o Options) (*Result, error) {
+	if i := slices.IndexFunc(inputs, intsight.IsLogs); i >= 0 {
+		if len(inputs) > 1 {
+			return nil, fmt.Errorf("%s: a folder of logs has its own clock, and cannot be merged with other inputs", inputs[i])
+		}
+		return analyzeLogs(ctx, inputs[i], o)
+	}
+	reader, err := source.Open(inputs, o.Stdin, o.Warn)
+	if err != nil {
+		return nil, err
+	}
+	e := NewEngine(o)
+	if err := errors.Join(drain(ctx, reader.Next, e.Frame), reader.Close()); err != nil {
+		return nil, err
+	}
+	return e.Close(), nil
+}
+
+func analyzeLogs(ctx context.Context, dir string, o Options) (*Result, error) {
+	logs, err := intsight.OpenLogs(dir, o.Warn)
+	if err != nil {
+		return nil, err
+	}
+	o.Config = overlay(o.Config, logs.Config())
+	e := NewEngine(o)
+	if err := drain(ctx, logs.Next, e.FlowRow); err != nil {
+		return nil, err
+	}
+	r := e.Close()
+	read, rejected := logs.Reports()
+	r.Input = Input{Packets: read, Records: read - rejected, Rejected: rejected, Formats: map[string]uint64{"intsight-log": read - rejected}}
+	return r, nil
+}
+
+// overlay puts the user's config before the one that came with the logs.
+func overlay(user, logs *config.Config) *config.Config {
+	if user == nil {
+		return logs
+	}
+	both := *user
+	both.Nodes = slices.Concat(user.Nodes, logs.Nodes)
+	both.Hosts = slices.Concat(user.Hosts, logs.Hosts)
+	both.Objectives = slices.Concat(user.Objectives, logs.Objectives)
+	return &both
+}
+
+func drain[T any](ctx context.Context, next func() (*T, error), take func(*T)) error {
+	for n := 1; ; n++ {
+		item, err := next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		take(item)
+		if n%checkEvery == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+}
