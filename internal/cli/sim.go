@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -90,7 +89,7 @@ func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir s
 			}
 		}
 	}
-	truth, input, err := sim.Write(cmd.Context(), sc, opts, dir, progress)
+	truth, err := sim.Write(cmd.Context(), sc, opts, dir, progress)
 	if err != nil {
 		progress(sc.Duration)
 		return err
@@ -100,14 +99,15 @@ func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir s
 	fmt.Fprintf(&text, "Simulated %s of %s: %s, and %s of %s telemetry (%s).\n", model.FormatDuration(sc.Duration), model.Printable(sc.Name),
 		model.Plural(stats.Packets, "packet"), model.Plural(stats.Reports, "report"), opts.Telemetry, model.FormatBytes(float64(stats.ReportBytes)))
 	fmt.Fprintf(&text, "What really happened is in %s. To diagnose it from the reports alone:\n\n", filepath.Join(dir, sim.TruthFile))
-	fmt.Fprintf(&text, "  hopsight analyze %s --config %s\n", shellWord(input), shellWord(filepath.Join(dir, sim.ConfigFile)))
+	fmt.Fprintf(&text, "  hopsight analyze %s --config %s\n", 
+		shellWord(filepath.Join(dir, sim.ReportsFile)), shellWord(filepath.Join(dir, sim.ConfigFile)))
 	_, err = io.WriteString(cmd.OutOrStdout(), text.String())
 	return err
 }
 
 // shellWord quotes a path that a shell would split or expand.
 func shellWord(path string) string {
-	if !strings.ContainsAny(cmp.Or(path, " "), " \t\n'\"$`&|;<>()*?[]{}#!~") {
+	if !strings.ContainsAny(path, " \t\n'\"$`&|;<>()*?[]{}#!~") {
 		return path
 	}
 	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"

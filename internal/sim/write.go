@@ -21,33 +21,33 @@ const (
 	TruthFile   = "truth.json"
 )
 
-// Write runs a scenario into a folder, and returns the truth and the path to
-// analyse. It calls progress with the time simulated so far. A run that fails
+// Write runs a scenario into a folder, and returns the truth.
+// It calls progress with the time simulated so far. A run that fails
 // or is cancelled leaves the folder's files as they were.
-func Write(ctx context.Context, sc *scenario.Scenario, opts Options, dir string, progress func(time.Duration)) (*Truth, string, error) {
+func Write(ctx context.Context, sc *scenario.Scenario, opts Options, dir string, progress func(time.Duration)) (*Truth, error) {
 	config, err := sc.Config().YAML()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	input := filepath.Join(dir, ReportsFile)
 	file, err := os.Create(input + ".part")
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	defer os.Remove(file.Name()) //nolint:errcheck // It is gone unless the run failed.
 	s, err := capture(ctx, sc, opts, source.NewWriter(file), progress)
 	if err = errors.Join(err, file.Close()); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	truth := s.Truth()
 	text, err := json.MarshalIndent(truth, "", "  ")
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return truth, input, errors.Join(
+	return truth, errors.Join(
 		os.Rename(file.Name(), input),
 		os.WriteFile(filepath.Join(dir, ConfigFile), config, 0o666),
 		os.WriteFile(filepath.Join(dir, TruthFile), append(text, '\n'), 0o666),
