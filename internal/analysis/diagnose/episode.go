@@ -89,9 +89,12 @@ type breach struct {
 
 // victim is a flow that suffered in an episode.
 type victim struct {
-	path    *model.Path
+	path *model.Path
+	// span runs from when it first suffered to when it last did. What it sent
+	// up to counted is in packets.
+	span    model.Span
+	counted model.Time
 	packets float64
-	counted model.Time // packets are counted up to here
 	// late is kept for each target, since two may count the same packets.
 	late map[string]uint64
 	// Events and rows both count losses, and either may be ahead.
@@ -160,7 +163,7 @@ func latest(episodes []*episode, fits func(*episode) bool) *episode {
 func (e *episode) victim(flow model.Flow) *victim {
 	v := e.victims[flow]
 	if v == nil {
-		v = &victim{counted: -1 << 63}
+		v = &victim{}
 		if len(e.victims) >= maxVictims {
 			e.unlisted++
 			return v
@@ -170,22 +173,25 @@ func (e *episode) victim(flow model.Flow) *victim {
 	return v
 }
 
-// suffer records that a flow suffered over a span, and counts what it sent
-// while history is still fine enough to tell.
-func (d *Diagnoser) suffer(e *episode, flow model.Flow, path *model.Path, span model.Span) *victim {
+// suffer records that a flow suffered over a span.
+func (e *episode) suffer(flow model.Flow, path *model.Path, span model.Span) *victim {
 	v := e.victim(flow)
 	if v.path == nil || v.path.Partial && len(path.Steps) > len(v.path.Steps) || !path.Partial {
 		v.path = path
 	}
-	e.changed = true
-	if v.counted > span.Start || v.packets > 0 && span.Start.Sub(v.counted) < lossGap && e.kind >= dropped {
-		span.Start = v.counted
-	}
-	if span.End > span.Start {
-		v.packets += d.traffic(flow, span).Packets
-		v.counted = span.End
-	}
+	v.span, e.changed = v.span.Union(span), true
 	return v
+}
+
+// sentBy returns the packets that a victim sent while it suffered. The part
+// that is final is kept, since history grows coarse and then forgets.
+func (d *Diagnoser) sentBy(flow model.Flow, v *victim) float64 {
+	from := max(v.counted, v.span.Start)
+	if final := min(v.span.End, d.now.Add(-2*slo.Lag)); final > from {
+		v.packets += d.traffic(flow, model.Span{Start: from, End: final}).Packets
+		v.counted, from = final, final
+	}
+	return v.packets + d.traffic(flow, model.Span{Start: from, End: v.span.End}).Packets
 }
 
 // traffic returns what a flow offered in a span, on all its paths.

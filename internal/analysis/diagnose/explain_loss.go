@@ -127,7 +127,7 @@ func (d *Diagnoser) shareLost(e *episode) (share float64, byFlow bool) {
 		t := d.traffic(flow, inner(e.span))
 		// Rows that are wider than the episode, or folded away, tell nothing finer than their totals.
 		if t.Lost == 0 && v.lostByRows > 0 && t.Packets < leastPackets {
-			t.Lost, t.Packets = float64(v.lostByRows), max(v.packets, float64(v.lostByRows))
+			t.Lost, t.Packets = float64(v.lostByRows), max(d.sentBy(flow, v), float64(v.lostByRows))
 		}
 		if t.Packets >= leastPackets {
 			lost, packets = lost+t.Lost, packets+t.Packets

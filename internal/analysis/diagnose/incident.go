@@ -94,7 +94,7 @@ func (w *draft) listVictims() {
 		v := victims[flow]
 		late, lost := v.mostLate(), v.lost()
 		w.Affected = append(w.Affected, model.Affected{
-			FlowLabel: w.label(flow), Packets: max(uint64(math.Round(v.packets)), late+lost), Late: late, Lost: lost,
+			FlowLabel: w.label(flow), Packets: max(uint64(math.Round(w.d.sentBy(flow, v))), late+lost), Late: late, Lost: lost,
 		})
 	}
 	w.Unlisted.Affected = len(w.flows) - len(w.Affected)
@@ -230,7 +230,7 @@ func (w *draft) verdict() string {
 	first := w.Breaches[0]
 	text := fmt.Sprintf("%s broke %s (worst %s)", first.SLO, first.Target, first.Worst)
 	if more := len(w.Breaches) - 1; more > 0 {
-		text += " and " + model.Plural(more, "more target") + " broke"
+		text += ", and " + model.Plural(more, "more target")
 	}
 	return text + ": " + w.what + "."
 }

@@ -84,7 +84,7 @@ func (d *Diagnoser) addLate(e *episode, f *finding, v *slo.Victim, b *slo.Breach
 	first := e.delay.late == 0
 	e.extend(v.Span)
 	e.sampling = v.Sampling
-	hurt := d.suffer(e, v.Flow, v.Path, v.Span)
+	hurt := e.suffer(v.Flow, v.Path, v.Span)
 	if hurt.late == nil {
 		hurt.late = map[string]uint64{}
 	}

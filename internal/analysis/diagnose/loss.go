@@ -177,7 +177,7 @@ func (d *Diagnoser) addLost(e *episode, r *lostRow) {
 		e.extend(r.Span)
 	}
 	e.sampling = r.sampling
-	d.suffer(e, r.flow, r.path, r.Span).lostByRows += r.lost
+	e.suffer(r.flow, r.path, r.Span).lostByRows += r.lost
 }
 
 // placedLoss returns the episode whose events best explain a flow's loss, or nil.
