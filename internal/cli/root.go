@@ -58,6 +58,7 @@ func newRoot() *cobra.Command {
 
 	// Try it out and plan.
 	root.AddCommand(newSimCommand())
+	root.AddCommand(newReplayCommand())
 
 	return root
 }
