@@ -146,7 +146,6 @@ var (
 // syntaxError finds the line itself, as the first at which the text fails in
 // the same way: the library often names the start of the enclosing block.
 func syntaxError(name string, text []byte, err error) error {
-	cause := func(err error) string { return libraryPrefix.ReplaceAllString(err.Error(), "") }
 	lines := bytes.SplitAfter(bytes.TrimRight(text, "\n"), []byte("\n"))
 	low, high := 1, len(lines)
 	for low < high {
@@ -156,13 +155,13 @@ func syntaxError(name string, text []byte, err error) error {
 		for failure == nil {
 			failure = dec.Decode(new(yaml.Node))
 		}
-		if cause(failure) == cause(err) {
+		if failure.Error() == err.Error() {
 			high = mid
 		} else {
 			low = mid + 1
 		}
 	}
-	return fmt.Errorf("%s line %d: not valid YAML: %s", name, low, plainerCauses.Replace(cause(err)))
+	return fmt.Errorf("%s line %d: not valid YAML: %s", name, low, plainerCauses.Replace(libraryPrefix.ReplaceAllString(err.Error(), "")))
 }
 
 // overspend walks the document through its aliases, and returns the node at

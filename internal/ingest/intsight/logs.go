@@ -192,7 +192,7 @@ func (l *Logs) checkFlows() {
 	all := len(fits)
 	maps.DeleteFunc(fits, func(_ model.Flow, ok bool) bool { return ok })
 	switch wrong := len(fits); {
-	case wrong > 1 && wrong*4 > all:
+	case wrong*3 > all:
 		l.flows = nil
 		l.warn("%d of %d flow ids do not fit network.json, which may be another run's: showing all flows by number", wrong, all)
 	case wrong > 0:
