@@ -48,6 +48,8 @@ type sinkFlow struct {
 	repeats  uint8
 	// closed has promised to speak when a packet comes. Retired has no register.
 	closed, retired bool
+	// known says that the flow's totals have been sent several times.
+	known bool
 }
 
 // totals are a register's running counts at one moment.
@@ -239,6 +241,11 @@ func (f *sinkFlow) fire(e *Exporter, now int64, r register.Reader) {
 	if summary && silent >= f.silence() && !f.skipped {
 		f.closed, f.repeats, f.repeatAt = true, copies, now
 	}
+	if summary && !f.known && f.repeats == 0 {
+		// Until it hears of the flow, the collector sees packets sent and none arrive.
+		f.repeats, f.repeatAt = copies, now
+	}
+	f.known = f.known || f.repeats >= copies-1
 	repeat := f.repeats > 0 && now >= f.repeatAt
 	if repeat {
 		f.repeats--
