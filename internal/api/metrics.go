@@ -66,7 +66,7 @@ func (m metrics) Collect(ch chan<- prometheus.Metric) {
 		out.sendEach("datagrams_shed_total", "Datagrams that were discarded unread.", "reason", in.Shed)
 		out.send("kernel_drops_total", "Datagrams that the kernel dropped before they were received.", float64(in.KernelDrops))
 	}
-	out.sendEach("records_total", "Telemetry records decoded.", "format", state.Decoding.Formats)
+	out.sendEach("records_total", "Telemetry records decoded.", "format", state.Decoded().Formats)
 	out.send("senders", "Senders heard since the collector started.", float64(len(state.Senders)))
 	for _, l := range state.Limits {
 		out.send("limit_used", "Entries in a bounded table.", float64(l.Used), "limit", l.Name)

@@ -19,12 +19,11 @@ type Doctor struct {
 	Live bool `json:"live"`
 	// When a live collector started.
 	Started model.Time `json:"started,omitzero"`
-	// Only for a capture.
-	Input *Input `json:"input,omitempty"`
+	// All of a capture, or all since the collector started.
+	Input Input `json:"input"`
 	// Only for a live collector.
-	Intake   *Intake  `json:"intake,omitempty"`
-	Decoding Decoding `json:"decoding"`
-	// Those with findings first.
+	Intake *Intake `json:"intake,omitempty"`
+	// Those with problems first.
 	Senders []Sender `json:"senders"`
 	Limits  []Limit  `json:"limits"`
 	History History  `json:"history"`
@@ -35,9 +34,9 @@ type Doctor struct {
 
 func (a *asking) doctor() *Doctor {
 	s := &a.state
-	d := &Doctor{Live: s.Live, Started: s.Started, Input: s.Input, Decoding: s.Decoding, Senders: a.senders(),
+	d := &Doctor{Live: s.Live, Started: s.Started, Input: s.Decoded(), Senders: a.senders(),
 		Limits: slices.Clone(s.Limits), History: a.history(), Findings: slices.Clone(s.Findings)}
-	slices.SortStableFunc(d.Senders, func(s, t Sender) int { return cmp.Compare(min(len(t.Findings), 1), min(len(s.Findings), 1)) })
+	slices.SortStableFunc(d.Senders, func(s, t Sender) int { return cmp.Compare(min(t.Problems(), 1), min(s.Problems(), 1)) })
 	if len(d.Senders) > maxSenders {
 		d.Senders = d.Senders[:maxSenders]
 		a.truncate(maxSenders, "senders")
@@ -71,10 +70,10 @@ func (a *asking) nothingArrived() Finding {
 		f = Finding{Problem: "No telemetry has arrived.",
 			Remedy: "Point the nodes' reports at " + strings.Join(in.Listening, " or ") + ", and check that no firewall is in the way."}
 	}
-	if other := a.state.Decoding.Other; len(other) > 0 {
+	if other := a.state.Decoded().Other; len(other) > 0 {
 		f.Problem += " The packets were: " + Counts(other) + "."
 	}
-	if rejected := a.state.Decoding.Rejected; len(rejected) > 0 {
+	if rejected := a.state.Decoded().Reasons; len(rejected) > 0 {
 		f.Problem += " Rejected: " + Counts(rejected) + "."
 	}
 	return f
@@ -119,7 +118,7 @@ func Counts(counts map[string]uint64) string {
 
 func (d *Doctor) health() Health {
 	h := Health{Senders: len(d.Senders)}
-	var silent, others []string
+	var silent, others, said []string
 	for _, f := range d.Findings {
 		h.Problems = append(h.Problems, f.Problem)
 	}
@@ -127,7 +126,8 @@ func (d *Doctor) health() Health {
 		for i, f := range s.Findings {
 			if text := s.Title() + ": " + f.Problem; s.Silent && i == 0 {
 				silent = append(silent, text)
-			} else {
+			} else if !f.Harmless && !slices.Contains(said, f.Problem) {
+				said = append(said, f.Problem)
 				others = append(others, text)
 			}
 		}
@@ -135,6 +135,16 @@ func (d *Doctor) health() Health {
 	h.Problems = slices.Concat(h.Problems, silent, others)
 	h.Silent, h.ProblemCount, h.Problems = len(silent), len(h.Problems), head(h.Problems, 5)
 	return h
+}
+
+// Problems counts the findings that are not harmless.
+func (s *Sender) Problems() (n int) {
+	for _, f := range s.Findings {
+		if !f.Harmless {
+			n++
+		}
+	}
+	return n
 }
 
 // Title names the sender in a sentence.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/store"
 )
@@ -34,8 +35,14 @@ type Sender struct {
 	// The unit of its hop latencies.
 	Unit        string `json:"unit"`
 	UnitAssumed bool   `json:"unit_assumed"`
-	Received    uint64 `json:"received"`
-	Rejected    uint64 `json:"rejected"`
+	// How the unit was chosen.
+	UnitSource string `json:"unit_source,omitempty"`
+	// The profile given in the configuration.
+	Profile string `json:"profile,omitempty"`
+	// Which packets it reports.
+	Sampling string `json:"sampling,omitempty"`
+	Received uint64 `json:"received"`
+	Rejected uint64 `json:"rejected"`
 	// Reports a second, while it sent.
 	Rate float64 `json:"rate"`
 	// Reports lost on the way, from gaps in sequence numbers. It is not lost traffic.
@@ -51,7 +58,8 @@ type senderTally struct {
 	model.Coverage            // over the range; its span is when it sent
 	heard          model.Span // from its first report to its last, the look back included
 	active         time.Duration
-	facts          SenderFacts
+	facts          decode.SenderInfo
+	findings       []Finding
 }
 
 func (a *asking) findSenders() groups[model.Sender, senderTally] {
@@ -73,11 +81,29 @@ func (a *asking) findSenders() groups[model.Sender, senderTally] {
 		scan(a, a.store.Coverage, store.Scan{Span: before, Hints: store.Hints{Step: time.Minute}}, func(c *model.Coverage) { add(c, false) })
 	}
 	for _, facts := range a.state.Senders {
-		if s := senders.at(a, facts.Sender, "senders"); s != nil {
-			s.facts = facts
+		if s := senders.at(a, senderOf(&facts), "senders"); s != nil {
+			s.learn(facts)
 		}
 	}
 	return senders
+}
+
+func senderOf(info *decode.SenderInfo) model.Sender {
+	// The decoder wrote both from these types, and what is absent stays zero.
+	node, _ := model.ParseNode(info.Node)
+	at, _ := model.ParseNode(info.Address)
+	return model.Sender{Addr: model.Addr(at), Node: node, Unit: info.HardwareID}
+}
+
+func (t *senderTally) learn(facts decode.SenderInfo) {
+	if facts.Records >= t.facts.Records {
+		t.facts = facts
+	}
+	for _, f := range facts.Findings {
+		if !slices.Contains(t.findings, Finding(f)) {
+			t.findings = append(t.findings, Finding(f))
+		}
+	}
 }
 
 func (a *asking) senders() []Sender {
@@ -89,12 +115,15 @@ func (a *asking) senders() []Sender {
 	}) {
 		t := found[id]
 		s := Sender{Name: a.names.NodeName(cmp.Or(id.Node, model.NodeAt(id.Addr))), NodeID: id.Node.String(), Pipe: id.Unit,
-			Dialect: t.facts.Dialect, Clock: t.facts.Clock, Unit: t.facts.Unit, UnitAssumed: t.facts.Assumed, Received: t.Received,
-			Rejected: t.Rejected, Lost: t.Lost, LastSeen: t.heard.End, Findings: slices.Clone(t.facts.Findings)}
+			Dialect: t.facts.Dialect, Clock: t.facts.Clock, Unit: t.facts.Unit, UnitAssumed: t.facts.UnitAssumed, UnitSource: t.facts.UnitSource,
+			Profile: t.facts.Profile, Sampling: t.facts.Sampling, Received: t.Received,
+			Rejected: t.Rejected, Lost: t.Lost, LastSeen: t.heard.End, Findings: t.findings}
 		if id.Addr != (model.Addr{}) {
 			s.Address = id.Addr.String()
 		}
-		if t.Duration() > 0 {
+		if !a.state.Live && t.Received == t.facts.Records && t.facts.Rate > 0 {
+			s.Rate = t.facts.Rate // exact, where the slots are whole seconds
+		} else if t.Duration() > 0 {
 			s.Rate = float64(t.Received) / t.Duration().Seconds()
 		}
 		if t.Sequenced {

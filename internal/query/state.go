@@ -2,6 +2,7 @@ package query
 
 import (
 	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
 )
 
@@ -13,25 +14,31 @@ type State struct {
 	Config       *config.Config
 	// SLOs are the standings at present or, for a capture, over all of it.
 	SLOs []model.Standing
-	// Input is set for a capture, and Intake for a live collector.
-	Input    *Input
-	Intake   *Intake
-	Decoding Decoding
-	Senders  []SenderFacts
-	Limits   []Limit
+	// Input is set for a capture, and Intake and Totals for a live collector.
+	Input  *Input
+	Intake *Intake
+	Totals decode.Totals
+	// Senders may list a sender once for each decoder that has heard it.
+	Senders []decode.SenderInfo
+	Limits  []Limit
 	// Findings are the collector's own troubles.
 	Findings []Finding
 	// NotReady says why the collector cannot take reports yet, or is empty.
 	NotReady string
 }
 
-// Input is what a capture held.
+// Input accounts for what was decoded.
 type Input struct {
 	Packets  uint64 `json:"packets"`
 	Records  uint64 `json:"records"`
 	Rejected uint64 `json:"rejected"`
 	// From gaps in sequence numbers.
 	RecordsLost uint64 `json:"records_lost"`
+	// Records by format.
+	Formats map[string]uint64 `json:"formats,omitempty"`
+	Reasons map[string]uint64 `json:"rejected_by_reason,omitempty"`
+	// Packets that were not telemetry, by what they were.
+	Other map[string]uint64 `json:"not_telemetry,omitempty"`
 }
 
 // Intake accounts for every datagram since the collector started: received = used + rejected + shed.
@@ -45,26 +52,6 @@ type Intake struct {
 	Shed map[string]uint64 `json:"shed,omitempty"`
 	// Datagrams that the kernel dropped before they were received.
 	KernelDrops uint64 `json:"kernel_drops"`
-}
-
-// Decoding is what the decoder made of its input.
-type Decoding struct {
-	// Records by format.
-	Formats map[string]uint64 `json:"formats,omitempty"`
-	// Rejected packets by reason.
-	Rejected map[string]uint64 `json:"rejected,omitempty"`
-	// Packets that were not telemetry, by what they were.
-	Other map[string]uint64 `json:"other,omitempty"`
-}
-
-// SenderFacts is what the decoder has learnt of a sender since it started.
-type SenderFacts struct {
-	Sender   model.Sender
-	Dialect  string
-	Clock    string
-	Unit     string
-	Assumed  bool // the unit
-	Findings []Finding
 }
 
 // Limit is a bound on one of the collector's tables.
@@ -83,4 +70,16 @@ type Limit struct {
 type Finding struct {
 	Problem string `json:"problem"`
 	Remedy  string `json:"remedy"`
+	// True if hopsight makes up for it in full.
+	Harmless bool `json:"harmless,omitempty"`
+}
+
+// Decoded returns what was decoded, from a capture or live.
+func (s *State) Decoded() Input {
+	if s.Input != nil {
+		return *s.Input
+	}
+	t := s.Totals
+	return Input{Packets: t.Packets, Records: t.Records, Rejected: t.Rejected, RecordsLost: t.RecordsLost,
+		Formats: t.Formats, Reasons: t.Reasons, Other: t.Other}
 }

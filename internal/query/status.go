@@ -10,7 +10,7 @@ import (
 
 // Status is the overview.
 type Status struct {
-	// Broken if an objective broke in the range, else unknown if one could not be judged or there is no telemetry, else met.
+	// Broken if the range has an incident or a broken objective, else unknown if one could not be judged or there is no telemetry, else met.
 	State model.State `json:"state"`
 	// False if a capture was read.
 	Live bool `json:"live"`
@@ -72,6 +72,9 @@ func (a *asking) status() *Status {
 		if s.State != model.Met && out.State != model.Broken {
 			out.State = s.State
 		}
+	}
+	if len(out.Incidents) > 0 {
+		out.State = model.Broken
 	}
 	return out
 }
