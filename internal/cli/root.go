@@ -57,6 +57,7 @@ func newRoot() *cobra.Command {
 	// Ask what happened.
 
 	// Try it out and plan.
+	root.AddCommand(newPlanCommand())
 	root.AddCommand(newSimCommand())
 	root.AddCommand(newReplayCommand())
 

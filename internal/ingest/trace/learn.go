@@ -153,7 +153,7 @@ func (j *Joiner) patch(p *packet) (partial bool) {
 			v.high, v.low = o.ttl, o.ttl
 			j.visits = slices.Insert(j.visits, 0, v)
 		} else {
-			partial = o.ttl > first.high && o.node.forwards
+			partial = o.node.forwards && (o.ttl > first.high || o.node.bothWays)
 		}
 	}
 	for i := 1; i < len(j.visits) && len(j.visits) < maxRecords; i++ {
@@ -162,13 +162,14 @@ func (j *Joiner) patch(p *packet) (partial bool) {
 		if l.next == nil || l.next == to.node || gap(from, to) <= l.gap {
 			continue
 		}
+		// With copies both ways, a fall of one may be only a lost copy of either node.
 		beyond := n.onward[onwardKey{p.flow.Dst, l.next}]
+		hole := gap(from, to) > 1 || from.node.bothWays && (from.whole() && to.whole() || beyond.next == to.node)
 		if l.several || beyond.next == nil || beyond.several || firstOf(j.visits, l.next) != nil {
-			// With copies both ways, a fall of one may be only a lost copy of either node.
-			partial = partial || gap(from, to) > 1
+			partial = partial || hole
 			continue
 		}
-		if gap(from, to) > 1 {
+		if hole {
 			v := filledVisit(l.next, model.Step{Node: l.next.id, In: l.in, Out: beyond.via})
 			v.high, v.low = from.low-max(l.gap, 1), from.low-1-max(l.gap-1, 0)
 			j.visits = slices.Insert(j.visits, i, v)
