@@ -14,6 +14,7 @@ type Config struct {
 	Nodes      []Node
 	Hosts      []Host
 	Objectives []model.Objective
+	Serve      Serve
 	Agent      Agent
 }
 

@@ -53,6 +53,7 @@ func (c *Config) fields() strict.Fields {
 		"nodes": ReadNodes(&c.Nodes),
 		"hosts": ReadHosts(&c.Hosts),
 		"slos":  ReadObjectives(&c.Objectives),
+		"serve": c.Serve.read,
 	}
 }
 
@@ -62,6 +63,7 @@ type document struct {
 	Hosts []hostText      `yaml:"hosts,omitempty"`
 	SLOs  []objectiveText `yaml:"slos,omitempty"`
 	Agent agentText       `yaml:"agent,omitempty"`
+	Serve serveText       `yaml:"serve,omitempty"`
 }
 
 // YAML returns the text that [Parse] reads as this Config.
@@ -74,6 +76,7 @@ func (c *Config) YAML() ([]byte, error) {
 		Hosts: texts(c.Hosts, Host.text),
 		SLOs:  texts(c.Objectives, objectiveAsText),
 		Agent: c.agentAsText(),
+		Serve: c.Serve.text(),
 	})
 	if err == nil {
 		err = enc.Close()
