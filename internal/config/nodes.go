@@ -9,6 +9,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/config/strict"
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/profile"
 	"github.com/hopsight/hopsight/internal/units"
 )
 
@@ -40,12 +41,11 @@ func readNode(v strict.Value, n *Node) error {
 		},
 		"name":          strict.Text(&n.Name),
 		"address":       strict.Addr(&n.Address),
-		"profile":       strict.Text(&n.Profile),
+		"profile":       strict.OneOf(&n.Profile, profile.Names()...),
 		"latency_unit":  strict.Positive(&n.LatencyUnit, readTick),
 		"reports_drops": strict.Bool(&n.ReportsDrops),
 		"ports":         readPorts(&n.Ports),
 	})
-	n.Profile = strings.ToLower(n.Profile)
 	if err != nil || n.ID.Known() {
 		return err
 	}

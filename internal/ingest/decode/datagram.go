@@ -16,6 +16,10 @@ var (
 
 // datagram decodes a UDP payload, and reports whether it was meant as reports.
 func (d *Decoder) datagram(b []byte) bool {
+	const sflowVersion = 5
+	if len(b) > 4 && be.Uint32(b) == sflowVersion && d.dropNotices(b) {
+		return true
+	}
 	r := &d.reader
 	if err := r.Reset(b); err != nil {
 		return d.refuse(b, err)

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/ingest/intsight"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
+	"github.com/hopsight/hopsight/internal/wire/ioam"
 	"github.com/hopsight/hopsight/internal/wire/packet"
 	"github.com/hopsight/hopsight/internal/wire/report"
 )
@@ -33,6 +35,7 @@ type Decoder struct {
 	nodes     nodeTable
 	fragments reassembler
 	markers   markers
+	intsight  *intsight.Converter
 	floors    map[[2]uint32]*floor
 	// held is the senders with a report that waits for its other half.
 	held []*sender
@@ -50,6 +53,7 @@ type Decoder struct {
 	quoted   subject
 	reader   report.Reader
 	report   report.Report
+	ioam     ioam.Option
 	seen     observation
 	coverage model.Coverage
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/wire/intsight"
 	"github.com/hopsight/hopsight/internal/wire/packet"
+	"github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
 var errSnapped = errors.New("the capture's snap length cut the telemetry off")
@@ -48,10 +50,26 @@ func (d *Decoder) unreadable(err error) {
 // telemetry decodes an IP packet, and reports whether it held telemetry.
 func (d *Decoder) telemetry(p *packet.Packet) bool {
 	d.in.from, d.in.to, d.in.port = p.Flow.Src, p.Flow.Dst, p.Flow.DstPort
-	if p.Flow.Proto == packet.ProtoUDP && p.HasPayload() && d.datagram(reportBytes(p)) {
+	switch p.Flow.Proto {
+	case packet.ProtoUDP:
+		if p.HasPayload() && d.datagram(reportBytes(p)) {
+			return true
+		}
+		if isTagged(p) {
+			d.counts.other["path-wise tagged packet"]++
+			return true
+		}
+	case packet.ProtoGRE:
+		if d.mirrored(p) {
+			return true
+		}
+	case intsight.ReportProto:
+		return d.intsightReport(p)
+	case intsight.HeaderProto:
+		d.intsightHeader(p)
 		return true
 	}
-	return d.live(p)
+	return p.Version == 6 && d.traced(p) || d.live(p)
 }
 
 // reportBytes returns a UDP payload. Link padding would read as one more
@@ -62,4 +80,10 @@ func reportBytes(p *packet.Packet) []byte {
 		return p.Data[p.PayloadAt:p.End()]
 	}
 	return p.Payload()
+}
+
+// isTagged reports whether p is a user's packet with the path-wise header. The
+// nodes count it, so a capture of it adds nothing.
+func isTagged(p *packet.Packet) bool {
+	return p.Flow.DstPort == pathwise.DefaultPort && pathwise.IsHeader(p.Payload())
 }

@@ -37,7 +37,7 @@ type Record struct {
 	INT    *INTRecord    `json:"int,omitempty"`
 	Domain *DomainRecord `json:"domain,omitempty"`
 	// Details holds the fields that only this format has.
-	Details  any      `json:"details,omitempty"`
+	Details  Details  `json:"details,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -58,6 +58,10 @@ type HopRecord struct {
 	Utilisation *uint32 `json:"tx_util,omitempty"`
 	Buffer      *uint32 `json:"buffer,omitempty"`
 	BufferID    *uint8  `json:"buffer_id,omitempty"`
+	// IOAM gives a hop limit, and its timestamp in two parts.
+	HopLimit *uint8  `json:"hop_limit,omitempty"`
+	Seconds  *uint32 `json:"seconds,omitempty"`
+	Fraction *uint32 `json:"fraction,omitempty"`
 	// Suspect says why Latency is not a delay.
 	Suspect string `json:"suspect,omitempty"`
 }

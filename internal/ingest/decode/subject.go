@@ -150,7 +150,14 @@ func (q *subject) strip() {
 			q.applyTail(after)
 		}
 	}
-	for depth := 0; depth < maxTunnels && q.unwrap(); depth++ {
+	q.unwrapAll()
+}
+
+func (q *subject) unwrapAll() {
+	for range maxTunnels {
+		if !q.unwrap() {
+			return
+		}
 	}
 }
 
