@@ -51,6 +51,7 @@ func newRoot() *cobra.Command {
 
 	// Read a capture.
 	root.AddCommand(newAnalyzeCommand())
+	root.AddCommand(newDecodeCommand())
 
 	// Watch a live network.
 

@@ -24,6 +24,24 @@ type Output interface {
 	model.Recorder
 }
 
+// Discard is an Output for callers that only watch or count.
+type Discard struct{}
+
+// Sighting does nothing.
+func (Discard) Sighting(*model.Sighting) {}
+
+// FlowRow does nothing.
+func (Discard) FlowRow(*model.FlowRow) {}
+
+// PortRow does nothing.
+func (Discard) PortRow(*model.PortRow) {}
+
+// Event does nothing.
+func (Discard) Event(*model.Event) {}
+
+// Coverage does nothing.
+func (Discard) Coverage(*model.Coverage) {}
+
 // Decoder is for one goroutine. It allocates only for a new sender or node.
 type Decoder struct {
 	cfg   *config.Config

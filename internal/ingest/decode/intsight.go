@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/ingest/intsight"
 	"github.com/hopsight/hopsight/internal/model"
 	wire "github.com/hopsight/hopsight/internal/wire/intsight"
@@ -25,7 +26,7 @@ func (d *Decoder) intsightReport(p *packet.Packet) bool {
 	}
 	d.accept(s, intsightReportFormat)
 	if d.watch != nil {
-		rec := IntSightRecord(&r)
+		rec := describeIntSight(&r)
 		rec.Frame, rec.Time, rec.From = d.in.frame, d.in.time, s.Addr.String()
 		d.watch(rec)
 	}
@@ -36,8 +37,18 @@ func (d *Decoder) intsightReport(p *packet.Packet) bool {
 	return true
 }
 
-// IntSightRecord returns the record of one of IntSight's reports.
-func IntSightRecord(r *wire.Report) *Record {
+// LoggedRecord returns the record of a report from IntSight's logs, with the
+// time, flow and path that the run's description gave its row.
+func LoggedRecord(r *wire.Report, row *model.FlowRow, cfg *config.Config) *Record {
+	rec := describeIntSight(r)
+	rec.Time, rec.Flow = row.Start, given(row.Flow.Label(cfg), row.Flow.Kind >= model.HostFlow)
+	for _, step := range row.Path.Steps {
+		rec.Hops = append(rec.Hops, namedHop(step, cfg))
+	}
+	return rec
+}
+
+func describeIntSight(r *wire.Report) *Record {
 	rec := &Record{Format: intsightReportFormat, Reporter: model.NodeID(uint64(r.Dst)).String(), Hops: []HopRecord{}}
 	rec.Details.add("epoch", r.Epoch).add("egress_epoch", r.EgressEpoch).add("flow_id", r.Flow)
 	addPath(&rec.Details, &r.Path).add("path_dst", r.Dst).add("high_delays", r.HighDelays).add("drops", r.Drops)

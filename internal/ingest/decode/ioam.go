@@ -79,7 +79,7 @@ func ioamHop(n *ioam.Node) model.Hop {
 func (d *Decoder) describeIOAM(s *sender, hops []model.Hop) *Record {
 	opt, rec := &d.ioam, d.describe(s, nil)
 	for i := range hops {
-		n, hop := &opt.Nodes[i], d.namedHop(hops[i].Step)
+		n, hop := &opt.Nodes[i], namedHop(hops[i].Step, d.cfg)
 		hop.Latency, hop.Queue = given(uint64(n.Delay), n.Has&ioam.HasDelay != 0), given(n.Queue, n.Has&ioam.HasQueue != 0)
 		hop.Seconds, hop.Fraction = given(n.Seconds, n.Has&ioam.HasSeconds != 0), given(n.Fraction, n.Has&ioam.HasFraction != 0)
 		hop.HopLimit, hop.Buffer = given(n.HopLimit, hops[i].Node.Known()), given(n.Buffer, n.Has&ioam.HasBuffer != 0)

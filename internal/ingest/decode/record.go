@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 
+	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/report"
@@ -158,9 +159,9 @@ func (d *Decoder) label(f model.Flow) *model.FlowLabel {
 }
 
 // namedHop starts the record of a hop.
-func (d *Decoder) namedHop(step model.Step) HopRecord {
+func namedHop(step model.Step, cfg *config.Config) HopRecord {
 	rec := HopRecord{Node: step.Node.String(), In: given(step.In, step.In != model.NoPort), Out: given(step.Out, step.Out != model.NoPort)}
-	if node := d.cfg.Node(step.Node); node != nil && step.Node.Known() {
+	if node := cfg.Node(step.Node); node != nil && step.Node.Known() {
 		rec.Name = node.Name
 	}
 	return rec
@@ -172,7 +173,7 @@ func (d *Decoder) describeHop(h *inthdr.Hop) HopRecord {
 	if has(inthdr.NodeID) {
 		step.Node = model.NodeID(uint64(h.Node))
 	}
-	rec := d.namedHop(step)
+	rec := namedHop(step, d.cfg)
 	rec.Queue, rec.QueueID = given(h.Queue, has(inthdr.Queue)), given(h.QueueID, has(inthdr.Queue))
 	rec.Ingress, rec.Egress = given(h.Ingress, has(inthdr.IngressTime)), given(h.Egress, has(inthdr.EgressTime))
 	rec.In2, rec.Out2 = given(h.In2, has(inthdr.Ports2)), given(h.Out2, has(inthdr.Ports2))

@@ -92,7 +92,7 @@ func ifIndex(port uint32) uint32 {
 
 func (d *Decoder) describeDropNotice(s *sender, g *sflow.Datagram, n *sflow.Sample, step model.Step) *Record {
 	rec := d.describe(s, nil)
-	rec.Sequence, rec.Hops, rec.Flags = new(g.Seq), []HopRecord{d.namedHop(step)}, []string{"dropped"}
+	rec.Sequence, rec.Hops, rec.Flags = new(g.Seq), []HopRecord{namedHop(step, d.cfg)}, []string{"dropped"}
 	rec.Drop = &DropRecord{Code: new(uint32(n.Reason)), Reason: n.Reason.String()}
 	if n.Rate > 1 {
 		rec.Drop.Count = n.Rate

@@ -67,6 +67,14 @@ func (l *Logs) Config() *config.Config { return l.config }
 // Reports returns how many reports the logs hold, and how many of them give no row.
 func (l *Logs) Reports() (read, rejected uint64) { return uint64(l.read), uint64(l.read - l.used) }
 
+// Peek returns the report that Next will turn into a row, or nil at the end.
+func (l *Logs) Peek() *wire.Report {
+	if len(l.reports) == 0 {
+		return nil
+	}
+	return &l.reports[0]
+}
+
 // Next returns the next row, which is valid until the next call, or io.EOF.
 func (l *Logs) Next() (*model.FlowRow, error) {
 	if len(l.reports) == 0 {
