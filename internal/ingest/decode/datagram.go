@@ -6,6 +6,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/packet"
+	"github.com/hopsight/hopsight/internal/wire/pathwise"
 	"github.com/hopsight/hopsight/internal/wire/report"
 )
 
@@ -23,6 +24,10 @@ func (d *Decoder) datagram(b []byte) bool {
 	r := &d.reader
 	if err := r.Reset(b); err != nil {
 		return d.refuse(b, err)
+	}
+	if pathwise.IsReport(b) {
+		d.pathwiseReport(b)
+		return true
 	}
 	key := senderKey{from: d.in.from, to: d.in.to, id: r.Node, unit: r.Unit, hasID: r.HasNode}
 	s := d.senders.find(&key)

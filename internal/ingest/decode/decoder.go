@@ -11,6 +11,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/ingest/intsight"
+	"github.com/hopsight/hopsight/internal/ingest/pathwise"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/ioam"
@@ -54,6 +55,7 @@ type Decoder struct {
 	fragments reassembler
 	markers   markers
 	intsight  *intsight.Converter
+	pathwise  *pathwise.Collector
 	floors    map[[2]uint32]*floor
 	// held is the senders with a report that waits for its other half.
 	held []*sender
@@ -93,6 +95,7 @@ func New(cfg *config.Config, out Output) *Decoder {
 	d := &Decoder{out: out, counts: newCounts(), senders: newSenderTable(), nodes: newNodeTable(), floors: map[[2]uint32]*floor{}}
 	d.seen.raw = make([]inthdr.Hop, 0, maxHops)
 	d.seen.Hops = make([]model.Hop, 0, maxHops)
+	d.pathwise = pathwise.New(out)
 	d.Reconfigure(cfg)
 	return d
 }
@@ -131,6 +134,7 @@ func (d *Decoder) begin(t model.Time, frame uint64) {
 // Advance moves event time on. Call it about every 100 ms: it lets go of what
 // was held back, and emits each sender's Coverage once a second.
 func (d *Decoder) Advance(now model.Time) {
+	d.pathwise.Advance(now)
 	d.releaseHeld(now.Add(-pairWait))
 	if len(d.early) > 0 && now.Sub(d.early[0].Time) >= warmUp {
 		d.releaseEarly()
@@ -149,6 +153,7 @@ func (d *Decoder) Advance(now model.Time) {
 // Flush emits all that is held back, at the end of the input.
 func (d *Decoder) Flush() {
 	const endOfTime = 1<<63 - 1
+	d.pathwise.Flush()
 	d.releaseHeld(endOfTime)
 	d.releaseEarly()
 	d.counts.other[otherFragment] += d.fragments.expire(endOfTime)
