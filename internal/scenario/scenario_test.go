@@ -78,8 +78,8 @@ func TestRoutesAvoidALink(t *testing.T) {
 
 func TestCosineBurst(t *testing.T) {
 	s, _ := Load("intsight-bandwidth")
-	for at, want := range map[time.Duration]int{5: 20, 10: 20, 20: 25, 30: 30, 40: 25, 50: 20} {
-		if got := s.Flows[2].RateAt(at * time.Second); int(got/1e6+0.5) != want {
+	for at, want := range map[int]int{5: 20, 10: 20, 20: 25, 30: 30, 40: 25, 50: 20} {
+		if got := s.Flows[2].RateAt(time.Duration(at) * time.Second); int(got/1e6+0.5) != want {
 			t.Errorf("at %d s: %v", at, got)
 		}
 	}

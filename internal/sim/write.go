@@ -37,7 +37,7 @@ func Write(ctx context.Context, sc *scenario.Scenario, opts Options, dir string,
 	if err != nil {
 		return nil, err
 	}
-	defer os.Remove(file.Name()) //nolint:errcheck // It is gone unless the run failed.
+	defer os.Remove(file.Name())
 	s, err := capture(ctx, sc, opts, source.NewWriter(file), progress)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return nil, err
