@@ -24,7 +24,7 @@ type Score struct {
 	// true culprit first, or none if there is no culprit that telemetry could see.
 	Contentions, Blamed int
 	// Wrong incidents fit nothing that happened, or blame an innocent flow
-	// first. Those whose cause is unknown claim nothing, and are not wrong.
+	// first. Those that only leave the cause or the place open are not wrong.
 	Wrong, WrongAndSure int
 	// Duplicates are further incidents for a fault that has one.
 	Duplicates int
@@ -105,7 +105,7 @@ func (s *Score) place(in *model.Incident, truth *sim.Truth, found []*model.Incid
 		}
 	}
 	if best < 0 {
-		if in.Cause != model.UnknownCause {
+		if !vague(in, truth) {
 			s.wrong(in, "no such fault", truth)
 		}
 		return
@@ -160,15 +160,24 @@ func (s *Score) demand(f *sim.TrueFault, in *model.Incident, truth *sim.Truth, f
 }
 
 func describes(in *model.Incident, f *sim.TrueFault) bool {
-	if in.Cause != f.Cause || !in.Near(f.Span, slack) {
-		return false
-	}
 	at, err := in.At.Place()
 	// A node owns its drops and its part in a loop. Any other fault needs its port.
-	if err != nil || at.IsNode() && f.Cause != model.ReportedDrop && f.Cause != model.Loop {
-		return false
-	}
-	return slices.ContainsFunc(append([]model.PlaceLabel{f.At}, f.AlsoAt...), func(l model.PlaceLabel) bool {
+	exact := err == nil && (!at.IsNode() || f.Cause == model.ReportedDrop || f.Cause == model.Loop)
+	return exact && in.Cause == f.Cause && in.Near(f.Span, slack) && meets(in.At.PlaceLabel, f)
+}
+
+// vague reports whether an incident that places no fault still says nothing false.
+func vague(in *model.Incident, truth *sim.Truth) bool {
+	return in.Cause == model.UnknownCause || slices.ContainsFunc(truth.Faults, func(f sim.TrueFault) bool {
+		there := func(l model.PlaceLabel) bool { return meets(l, &f) }
+		nowhere := in.At.Node == "" && len(in.At.Candidates) == 0
+		return in.Cause == f.Cause && in.Near(f.Span, slack) && (nowhere || there(in.At.PlaceLabel) || slices.ContainsFunc(in.At.Candidates, there))
+	})
+}
+
+func meets(said model.PlaceLabel, f *sim.TrueFault) bool {
+	at, err := said.Place()
+	return err == nil && slices.ContainsFunc(append([]model.PlaceLabel{f.At}, f.AlsoAt...), func(l model.PlaceLabel) bool {
 		place, err := l.Place()
 		return err == nil && place.Meets(at)
 	})

@@ -22,7 +22,7 @@ func TestJudge(t *testing.T) {
 	}{
 		"right":       {func(*sim.TrueFault, *model.Incident) {}, Score{Placed: 1, Blamed: 1}},
 		"other port":  {func(_ *sim.TrueFault, in *model.Incident) { in.At.PlaceLabel = at(1, 3) }, Score{Wrong: 1, WrongAndSure: 1}},
-		"only a node": {func(_ *sim.TrueFault, in *model.Incident) { in.At.PlaceLabel = at(1, model.NoPort) }, Score{Wrong: 1, WrongAndSure: 1}},
+		"only a node": {func(_ *sim.TrueFault, in *model.Incident) { in.At.PlaceLabel = at(1, model.NoPort) }, Score{}},
 		"other time":  {func(_ *sim.TrueFault, in *model.Incident) { in.Span = model.Span{} }, Score{Wrong: 1, WrongAndSure: 1}},
 		"other cause": {func(_ *sim.TrueFault, in *model.Incident) { in.Cause, in.Confidence = model.SlowHop, model.Low }, Score{Wrong: 1}},
 		"cannot tell": {func(_ *sim.TrueFault, in *model.Incident) { in.Cause = model.UnknownCause }, Score{}},

@@ -26,6 +26,7 @@ type intSightPlane struct {
 	s               *Sim
 	epoch, longWait time.Duration
 	flows           []*intSightFlow
+	byKey           map[model.Flow]*intSightFlow
 	// codes and steps are the controller's rules: each code is a path so far.
 	codes  map[codeStep]uint16
 	steps  map[uint16][]codeStep
@@ -40,9 +41,11 @@ type codeStep struct {
 	out         *port
 }
 
-// intSightFlow is a flow's registers at its first node and at its last.
+// intSightFlow is a connection's registers at its first node and at its last.
+// Each has its own, so that paths of equal cost are not mixed up.
 type intSightFlow struct {
-	*flow
+	key model.Flow
+	id  uint32
 	// The objectives that the controller set: a delay, and bytes in an epoch.
 	limit time.Duration
 	least uint32
@@ -53,7 +56,7 @@ type intSightFlow struct {
 
 func newIntSightPlane(s *Sim) *intSightPlane {
 	t := &intSightPlane{
-		s: s, epoch: cmp.Or(s.scenario.Telemetry.Epoch, intsight.Epoch), longWait: intSightLongWait,
+		s: s, epoch: cmp.Or(s.scenario.Telemetry.Epoch, intsight.Epoch), longWait: intSightLongWait, byKey: map[model.Flow]*intSightFlow{},
 		codes: map[codeStep]uint16{}, steps: map[uint16][]codeStep{}, paths: map[uint32]*model.Path{},
 	}
 	for _, o := range s.scenario.Objectives {
@@ -66,16 +69,13 @@ func newIntSightPlane(s *Sim) *intSightPlane {
 }
 
 func (t *intSightPlane) flowOf(p *packet) *intSightFlow {
-	for len(t.flows) <= p.flow.index {
-		t.flows = append(t.flows, nil)
-	}
-	f := t.flows[p.flow.index]
+	f := t.byKey[p.key]
 	if f == nil {
-		f = &intSightFlow{flow: p.flow}
-		t.flows[p.flow.index] = f
+		f = &intSightFlow{key: p.key, id: uint32(len(t.flows) + 1)}
+		t.flows, t.byKey[p.key] = append(t.flows, f), f
 		for _, o := range t.s.scenario.Objectives {
 			if o.Match.Matches(&p.key) {
-				f.least = max(f.least, uint32(o.Bandwidth*t.epoch.Seconds()/8))
+				f.least = max(f.least, uint32(o.Bandwidth*t.epoch.Seconds()/8)/uint32(p.flow.Connections))
 				for _, target := range o.Latency {
 					f.limit = min(cmp.Or(f.limit, target.Limit), target.Limit)
 				}
@@ -160,7 +160,7 @@ func (t *intSightPlane) count(f *intSightFlow, p *packet) {
 			t.buffer = r.Append(t.buffer[:0])
 			t.s.sendIP(n, intsight.ReportProto, t.buffer)
 		}
-		*r = intsight.Report{Epoch: h.Epoch, Flow: uint32(f.index + 1), Dst: uint16(n.ID)}
+		*r = intsight.Report{Epoch: h.Epoch, Flow: f.id, Dst: uint16(n.ID)}
 	}
 	r.EgressEpoch, r.Src, r.Length, r.Code = t.epochAt(n, t.s.now), h.Src, h.Length, h.Code
 	r.Contention |= h.Contention
@@ -188,7 +188,7 @@ func (p *packet) rewriteIP(proto uint8) {
 // late, or 0. The path is nil if the run did not make the report.
 func (s *Sim) LookUp(r *intsight.Report) (model.Flow, *model.Path, time.Duration) {
 	t, _ := s.plane.(*intSightPlane)
-	if t == nil || r.Flow == 0 || int(r.Flow) > len(t.flows) || t.flows[r.Flow-1] == nil || int(r.Code) > len(t.steps[r.Src]) {
+	if t == nil || r.Flow == 0 || int(r.Flow) > len(t.flows) || int(r.Code) > len(t.steps[r.Src]) {
 		return model.Flow{}, nil, 0
 	}
 	f, id := t.flows[r.Flow-1], uint32(r.Src)<<16|uint32(r.Code)
@@ -201,5 +201,5 @@ func (s *Sim) LookUp(r *intsight.Report) (model.Flow, *model.Path, time.Duration
 		slices.Reverse(steps)
 		t.paths[id] = model.NewPath(steps, false)
 	}
-	return f.key.Service(), t.paths[id], f.limit
+	return f.key, t.paths[id], f.limit
 }
