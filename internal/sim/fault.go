@@ -64,7 +64,7 @@ func (s *Sim) route(p *packet) *effect {
 	var blame *effect
 	if p.routes != s.usual && p.detour == nil && s.truth != nil {
 		if usual := s.usual.Choose(at.Node, p.flow.To, p.hash); usual != out {
-			blame = s.truth.rerouted(p, usual)
+			blame = s.truth.rerouted(p, usual, out)
 		}
 	}
 	for _, f := range at.detours {
@@ -73,11 +73,11 @@ func (s *Sim) route(p *packet) *effect {
 			out = f.Port
 			s.truth.looped(p, f.effect)
 		case f.Kind == scenario.PathChange && out == f.Port && p.in.Port != f.Via && f.picks(p):
-			s.truth.moved(p, f.effect, out)
+			s.truth.moved(p, f.effect, out, f.Via)
 			out = f.Via
 		case f.Kind == scenario.UnevenECMP && out != f.Port && f.picks(p) &&
 			slices.Contains(p.routes.Next(at.Node, p.flow.To.Port.Node), f.Port):
-			s.truth.moved(p, f.effect, out)
+			s.truth.moved(p, f.effect, out, f.Port)
 			out = f.Port
 		}
 	}

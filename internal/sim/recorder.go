@@ -40,8 +40,9 @@ type effect struct {
 	scenario.Period
 	packets, lost uint64
 	peak          time.Duration
-	// left counts the packets of a path change by the port that they would have taken.
-	left map[*scenario.Port]uint64
+	// left counts the packets of a path change by the port that they would have
+	// taken, and took by the one that they did.
+	left, took map[*scenario.Port]uint64
 	// added is the bytes above the usual of each flow in a contended queue,
 	// and brought those that a loop or a detour put there.
 	added   map[*flow]float64
@@ -98,7 +99,7 @@ func (r *recorder) addFault(f *scenario.Fault) *effect {
 	if r == nil {
 		return nil
 	}
-	e := &effect{cause: causes[f.Kind], port: f.Port, fault: f, left: map[*scenario.Port]uint64{}}
+	e := &effect{cause: causes[f.Kind], port: f.Port, fault: f, left: map[*scenario.Port]uint64{}, took: map[*scenario.Port]uint64{}}
 	r.effects = append(r.effects, e)
 	return e
 }
@@ -148,16 +149,19 @@ func (r *recorder) looped(p *packet, e *effect) {
 	}
 }
 
-func (r *recorder) moved(p *packet, e *effect, usual *scenario.Port) {
+func (r *recorder) moved(p *packet, e *effect, usual, instead *scenario.Port) {
 	if r != nil {
 		p.detour = e
 		e.touch(r.s.now)
 		e.left[usual]++
+		if instead != nil {
+			e.took[instead]++
+		}
 	}
 }
 
 // rerouted finds the link that, by being down, took a packet off its usual way.
-func (r *recorder) rerouted(p *packet, usual *scenario.Port) *effect {
+func (r *recorder) rerouted(p *packet, usual, instead *scenario.Port) *effect {
 	var cause *effect
 	for _, e := range r.effects {
 		if f := e.fault; f != nil && f.Kind == scenario.PathChange && f.Via == nil && f.Start <= r.s.now {
@@ -166,7 +170,7 @@ func (r *recorder) rerouted(p *packet, usual *scenario.Port) *effect {
 			}
 		}
 	}
-	r.moved(p, cause, usual)
+	r.moved(p, cause, usual, instead)
 	return cause
 }
 

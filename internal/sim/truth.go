@@ -29,7 +29,7 @@ type TrueFault struct {
 	Cause model.Cause      `json:"cause"`
 	At    model.PlaceLabel `json:"at"`
 	// AlsoAt lists other ports that place it as well: the loop's other half,
-	// or where other flows left their paths.
+	// or the old and the new way out of each node at which paths part.
 	AlsoAt []model.PlaceLabel `json:"also_at,omitempty"`
 	// Span runs from the first packet that it touched to the last.
 	model.Span
@@ -171,12 +171,16 @@ func (e *effect) places() []*scenario.Port {
 	case model.Loop:
 		return []*scenario.Port{e.port, e.port.Peer}
 	case model.PathChange:
-		return slices.SortedFunc(maps.Keys(e.left), func(a, b *scenario.Port) int {
-			return cmp.Or(cmp.Compare(e.left[b], e.left[a]), cmp.Compare(a.Index, b.Index))
-		})
+		return append(busiestFirst(e.left), busiestFirst(e.took)...)
 	default:
 		return []*scenario.Port{e.port}
 	}
+}
+
+func busiestFirst(packets map[*scenario.Port]uint64) []*scenario.Port {
+	return slices.SortedFunc(maps.Keys(packets), func(a, b *scenario.Port) int {
+		return cmp.Or(cmp.Compare(packets[b], packets[a]), cmp.Compare(a.Index, b.Index))
+	})
 }
 
 // culprits lists the flows that added at least a tenth as much as the worst.
