@@ -81,7 +81,7 @@ func (r *FlowRow) Late(limit time.Duration) (late, timed uint64) {
 	timed = r.Delay.Count
 	for _, t := range r.Tallies {
 		if t.Limit == limit {
-			if timed == 0 {
+			if timed == 0 && (r.Sampling == Counted || r.Sampling == WhenEventful) {
 				timed = max(r.Packets, t.Late)
 			}
 			return t.Late, timed

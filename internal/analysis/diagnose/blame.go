@@ -191,16 +191,20 @@ func (d *Diagnoser) excuseSettled(e *episode, b *blame, risen []*user) []*user {
 	seconds := b.period.Duration().Seconds()
 	before := model.Span{Start: b.period.Start.Add(-min(settleTime, b.baseline.Duration()/3)), End: b.period.Start}
 	after := model.Span{Start: e.span.End.Add(finest), End: min(e.span.End.Add(time.Second), d.history.Span().End.Add(-finest))}
-	if b.baseline.End > b.period.Start {
+	if b.baseline.End > b.period.Start || e.span.Duration() > longestPeriod {
 		return risen
 	}
+	early, late := model.Span{Start: before.Start, End: before.Middle()}, model.Span{Start: before.Middle(), End: before.End}
 	settled := map[*user]bool{}
 	fresh := 0.0
 	for _, u := range risen {
 		level := u.rateOver(before)
 		rise := u.bytes - level*seconds
 		noise := usualRate{rate: level}.noise(seconds, u.bytes/u.packets)
-		if settled[u] = level > 0 && rise < max(levelShare*u.added, min(noiseFactor*noise, u.added/2)); !settled[u] {
+		half := early.Duration().Seconds()
+		climbing := (u.rateOver(late)-u.rateOver(early))*half >
+			max(levelShare/4*u.added/seconds*half, 2*noiseFactor*usualRate{rate: level}.noise(half, u.bytes/u.packets))
+		if settled[u] = level > 0 && !climbing && rise < max(levelShare*u.added, min(noiseFactor*noise, u.added/2)); !settled[u] {
 			fresh += rise
 		}
 	}

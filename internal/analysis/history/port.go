@@ -124,8 +124,10 @@ func (p *Port) Normal() Normal {
 	calm := append(room[:0], p.levels...)
 	slices.SortFunc(calm, func(a, b level) int { return cmp.Or(cmp.Compare(a.delay, b.delay), cmp.Compare(a.queue, b.queue)) })
 	calm = calm[:(len(calm)+1)/2]
-	middle, upper := (len(calm)-1)/2, (len(calm)-1)*3/4
-	p.normal = Normal{Delay: time.Duration(calm[middle].delay), Known: true}
+	typical := calm[(len(calm)-1)/2].delay
+	p.normal = Normal{Delay: time.Duration(typical), Known: true}
+	calm = slices.DeleteFunc(calm, func(l level) bool { return l.delay > 8*typical && typical > 0 })
+	upper := (len(calm) - 1) * 3 / 4
 	slices.SortFunc(calm, func(a, b level) int { return cmp.Compare(a.delayMax, b.delayMax) })
 	p.normal.DelayMax = time.Duration(calm[upper].delayMax)
 	slices.SortFunc(calm, func(a, b level) int { return cmp.Compare(a.queue, b.queue) })
