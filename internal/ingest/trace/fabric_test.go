@@ -87,7 +87,7 @@ func postcard(flow int, id uint64, node, in, out int, ttl uint8, at time.Duratio
 }
 
 // send returns every record that the nodes send, in order of arrival.
-func (f *fabric) send(r *rand.Rand, o *outcome) (all []model.Sighting) {
+func (f *fabric) send(r *rand.Rand, o *outcome) (all []*model.Sighting) {
 	for o.sent < int(f.seconds*float64(f.pps)) {
 		start := time.Duration(o.sent) * time.Second / time.Duration(f.pps)
 		flow, id := o.sent%f.flows, uint64(o.sent)
@@ -96,8 +96,8 @@ func (f *fabric) send(r *rand.Rand, o *outcome) (all []model.Sighting) {
 			id = 7
 		}
 		path, t, ttl := f.path(flow, start), start, uint8(64)
+		ports := slices.Concat([]int{host}, path, []int{host})
 		for i, node := range path {
-			ports := slices.Concat([]int{host}, path, []int{host})
 			s := postcard(flow, id, node, ports[i], ports[i+2], ttl, t)
 			s.Sampling = f.sampling
 			if f.shortFlows {
@@ -128,7 +128,7 @@ func (f *fabric) send(r *rand.Rand, o *outcome) (all []model.Sighting) {
 			for _, c := range copies {
 				c.Time = c.Time.Add(time.Duration(r.Float64() * float64(f.jitter)))
 				if f.mute == nil || !f.mute(node, t) {
-					all = append(all, c)
+					all = append(all, &c)
 				}
 			}
 			if gone {
@@ -137,7 +137,7 @@ func (f *fabric) send(r *rand.Rand, o *outcome) (all []model.Sighting) {
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b model.Sighting) int { return cmp.Compare(a.Time, b.Time) })
+	slices.SortFunc(all, func(a, b *model.Sighting) int { return cmp.Compare(a.Time, b.Time) })
 	return all
 }
 
@@ -188,7 +188,7 @@ func (f fabric) run() *outcome {
 			continue
 		}
 		from.Received, from.Lost, from.gap = from.Received+1, from.Lost+from.gap, 0
-		j.Sighting(&s)
+		j.Sighting(s)
 	}
 	o.now += 100 * ms
 	cover()

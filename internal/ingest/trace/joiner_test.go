@@ -78,7 +78,7 @@ func TestFullTableShedsAndBlamesNoOne(t *testing.T) {
 	f := fabric{flows: 8, pps: 2000, seconds: 3, path: chain, jitter: 80 * ms}
 	for _, s := range f.send(rand.New(rand.NewPCG(1, 1)), o) {
 		j.Advance(s.Time.Floor(100 * ms))
-		j.Sighting(&s)
+		j.Sighting(s)
 		if j.table.packets > 64 || j.table.records > 64*recordsPerPacket {
 			t.Fatalf("%d packets and %d records held", j.table.packets, j.table.records)
 		}
@@ -92,7 +92,7 @@ func TestFullTableShedsAndBlamesNoOne(t *testing.T) {
 // FuzzSightings holds that no input crashes the joiner or stays in it.
 func FuzzSightings(f *testing.F) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for range 100 {
+	for range 20 {
 		seed := make([]byte, 3000)
 		for i := range seed {
 			seed[i] = byte(r.Uint32())

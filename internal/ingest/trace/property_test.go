@@ -146,6 +146,13 @@ func TestLossyLastLinkNeedsAMeasureOfTheLastNode(t *testing.T) {
 	f := fabric{path: chain, seconds: 9, drops: lossy(4, 0.02), sequenced: true}
 	f.run().wantLoss(t, f.link(4, 5), 0.95, 4*time.Second)
 
+	noisy := f
+	noisy.loss, noisy.seconds = 0.05, 16
+	noisy.drops = func(r *rand.Rand, _, node int, t time.Duration) bool {
+		return node == 4 && t > 2*time.Second && r.Float64() < 0.02
+	}
+	noisy.run().wantLoss(t, f.link(4, 5), 0.4, 11*time.Second)
+
 	f.sequenced = false
 	o := f.run()
 	o.wantNoLoss(t)

@@ -12,8 +12,8 @@ const twinGap = 10 * time.Millisecond
 
 // packetFor returns the packet that a sighting is of, making it if need be.
 func (j *Joiner) packetFor(s *model.Sighting, at model.Time) *packet {
-	for j.table.full() {
-		j.shed(j.table.earliest())
+	if j.table.above(8) {
+		j.makeRoom(at)
 	}
 	p, hash := j.table.find(&s.Flow, s.Packet)
 	if p == nil {
@@ -83,7 +83,7 @@ func (j *Joiner) addRecord(s *model.Sighting) {
 	}
 	p.note(s)
 	if dropped {
-		p.drop = s.Drop
+		p.drop, p.showsLoss = s.Drop, s.ShowsLoss
 		p.drops++
 		if !p.drop.At.Node.Known() {
 			p.drop.At = model.Place{Node: hop.Node, Port: hop.Out}

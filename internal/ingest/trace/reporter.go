@@ -81,6 +81,8 @@ type activity struct {
 	dropped uint32
 	// lost and numbered come from sequence numbers, spread over the span that they were given for.
 	lost, numbered float32
+	// inSpan says that the bin before shares that span.
+	inSpan bool
 }
 
 // reporter is a node as a source of telemetry.
@@ -112,6 +114,7 @@ func (r *reporter) cover(c *model.Coverage) {
 	bins := float32(last - first + 1)
 	for b := first; b <= last; b++ {
 		cell := r.bins.at(b)
+		cell.inSpan = cell.inSpan || b > first
 		cell.lost += float32(c.Lost+c.Rejected) / bins
 		cell.numbered += float32(c.Lost+c.Rejected+c.Received) / bins
 	}
@@ -139,7 +142,8 @@ func (r *reporter) over(first, last int64) (sum activity) {
 // accounted returns the last bin whose lost records would by now have shown as
 // a gap, which takes a later record and then a count.
 func (r *reporter) accounted() int64 {
-	bin := binOf(r.covered) - 1
+	const lag = 2 // a fresh gap is not counted, as a late report may yet fill it
+	bin := binOf(r.covered) - 1 - lag
 	for floor := bin - ringBins; bin > floor && r.bins.get(bin).heard == 0; {
 		bin--
 	}

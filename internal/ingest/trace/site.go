@@ -203,7 +203,7 @@ func (n *network) standsOut(s *site, first, last int64) bool {
 	}
 	c := n.innocent(s, all, first, last)
 	if s.next != nil && s.next.sequenced() {
-		if s.unaccounted(first, last) && surprise(all, c.mean) >= proof/3 {
+		if n.unaccounted(s, first, last) && surprise(all, c.mean) >= proof/3 {
 			return true
 		}
 		if s.depth == 1 {
@@ -215,19 +215,27 @@ func (n *network) standsOut(s *site, first, last int64) bool {
 
 // unaccounted reports whether more of the next node's records are missing than
 // its sequence numbers say were lost. No burst of lost reports can bring that about.
-func (s *site) unaccounted(first, last int64) bool {
-	const slack = 4
+func (n *network) unaccounted(s *site, first, last int64) bool {
+	// A span's losses may all lie at one end of it, so only whole spans will do.
+	for s.next.bins.get(first).inSpan {
+		first--
+	}
 	missing := s.next.over(first, last)
-	// A span's losses may all lie at one end of it, so whole spans on both sides count.
-	lost := float64(s.next.over(first-binsPerSecond, s.next.bins.head).lost)
+	lost := float64(s.next.over(first, s.next.bins.head).lost)
 	holes := float64(missing.holes.missed)
-	if holes > 1.25*lost+2 {
+	slack := 4 + 2*math.Sqrt(lost*n.burstiness)
+	if holes > 1.25*lost+slack {
 		return false // it leaves out records that it never numbered
 	}
 	if s.node.over(first, last).dropped > 0 {
 		lost += float64(s.node.over(first-binsPerSecond, s.node.bins.head).lost)
 	}
-	return float64(missing.awaited)+min(holes, lost) >= 1.05*lost+slack
+	if lost > 0 {
+		// Where datagrams are numbered, the records in the lost ones are only an estimate.
+		all, trimmed, _ := s.over(first, last)
+		slack += float64(all.missed - trimmed.missed)
+	}
+	return float64(missing.awaited)+min(holes, lost) >= lost+slack
 }
 
 // witnessed reports whether a silent node was heard from through most of the trouble.
@@ -264,7 +272,7 @@ func (j *Joiner) blames(s *site, bin int64) bool {
 		first, last := bin-nearby, bin+nearby
 		all, _, _ := s.over(first, last)
 		mean := j.net.innocent(s, all, first, last).mean
-		if s.next != nil && s.next.sequenced() && s.next.accounted() > bin && s.unaccounted(first, last) {
+		if s.next != nil && s.next.sequenced() && s.next.accounted() > bin && j.net.unaccounted(s, first, last) {
 			// The next node may have been silent only because nothing reached it.
 			wide := s.next.over(first-binsPerSecond, s.next.bins.head)
 			mean = min(mean, float64(wide.lost/max(wide.numbered, 1)))

@@ -79,7 +79,7 @@ func (j *Joiner) addStack(s *model.Sighting) {
 	}
 	p.depth, p.delay, p.delayKind = int32(len(hops)), s.Delay, s.DelayKind
 	if s.Verdict == model.Dropped {
-		p.drop, p.drops = s.Drop, 1
+		p.drop, p.drops, p.showsLoss = s.Drop, 1, s.ShowsLoss
 	}
 	j.heardOf(p, at)
 }
@@ -114,7 +114,7 @@ func (j *Joiner) finishStack(p *packet) {
 	slices.Reverse(out.Hops)
 	out.Partial, out.Delay, out.DelayKind = true, p.delay, p.delayKind
 	if p.drops > 0 {
-		out.Verdict, out.Drop, out.ShowsLoss, p.lost = model.Dropped, p.drop, true, true
+		out.Verdict, out.Drop, out.ShowsLoss, p.lost = model.Dropped, p.drop, p.showsLoss, true
 		for r := p.records; r != nil; r = r.next {
 			if r.hop.Node == p.drop.At.Node && r.hop.Node != out.Hops[len(out.Hops)-1].Node {
 				out.Hops = append(out.Hops, r.hop)

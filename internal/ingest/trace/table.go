@@ -65,9 +65,10 @@ type packet struct {
 	// grew says that news came after it was sent on, and lost that it was sent on as lost.
 	grew, lost bool
 
-	drop  model.Drop
-	drops uint32
-	site  *site // where it stopped short
+	drop      model.Drop
+	drops     uint32
+	showsLoss bool  // as its drop report had it
+	site      *site // where it stopped short
 }
 
 type queue struct{ head, tail *packet }
@@ -116,7 +117,27 @@ func (t *table) find(flow *model.Flow, id uint64) (p *packet, hash uint64) {
 	return p, hash
 }
 
-func (t *table) full() bool { return t.packets >= t.limit || t.records >= t.limit*recordsPerPacket }
+// above reports whether so many eighths of the table are in use.
+func (t *table) above(eighths int) bool {
+	limit := t.limit * eighths / 8
+	return t.packets >= limit || t.records >= limit*recordsPerPacket
+}
+
+// sweep removes packets that were sent on, and of which nothing was heard since a time.
+func (t *table) sweep(since model.Time) {
+	for i := range t.wheel {
+		all := t.wheel[i]
+		t.wheel[i] = queue{}
+		for p := all.pop(); p != nil; p = all.pop() {
+			if p.stage == done && !p.grew && p.last < since {
+				t.waiting--
+				t.remove(p)
+			} else {
+				t.wheel[i].push(p)
+			}
+		}
+	}
+}
 
 func (t *table) insert(flow *model.Flow, id, hash uint64) *packet {
 	if t.freePackets == nil {

@@ -101,7 +101,9 @@ func (j *Joiner) finishLost(p *packet) bool {
 		j.fillToDrop(p)
 	}
 	out := j.compose(p)
-	out.Partial, out.ShowsLoss = true, p.sampling != model.OnChange
+	// A node that reports nothing but drops gives no share of loss.
+	watched := p.nodes > 1 || p.state.routes[0] != nil && len(p.state.routes[0].steps) > 1
+	out.Partial, out.ShowsLoss = true, p.showsLoss || watched && p.sampling != model.OnChange
 	if p.drops > 0 {
 		out.Verdict, out.Drop = model.Dropped, p.drop
 		if r := j.net.reporters[p.drop.At.Node]; r != nil {
@@ -318,15 +320,18 @@ func (j *Joiner) giveUp(p *packet) {
 	}
 }
 
-// shed makes room by forgetting a packet that is off the wheel.
-func (j *Joiner) shed(p *packet) {
-	if p.stage != done {
-		j.stats.Shed++
-		j.giveUp(p)
-		// Its other records will look like packets that stopped short.
-		j.shedAt = j.lastRecord
+// makeRoom frees a good part of a full table, giving up on packets only if it must.
+func (j *Joiner) makeRoom(now model.Time) {
+	j.table.sweep(now.Add(-j.lull / 2))
+	for j.table.above(7) {
+		p := j.table.earliest()
+		if p.stage != done {
+			j.stats.Shed++
+			j.giveUp(p)
+			j.shedAt = now // its other records will look like a packet that stopped short
+		}
+		j.table.remove(p)
 	}
-	j.table.remove(p)
 }
 
 // retire takes a last look at a packet that was sent on. If it turns out to
@@ -341,41 +346,4 @@ func (j *Joiner) retire(p *packet) {
 	} else if r, _ := p.state.follows(j.visits); r == nil || r.reach(j.visits) == len(j.visits) {
 		j.learn(p)
 	}
-}
-
-// header returns the scratch journey, with no hops yet.
-func (j *Joiner) header(p *packet) *model.Journey {
-	j.journey = model.Journey{
-		Time: p.time, Flow: p.flow, Hops: j.journey.Hops[:0], Length: p.length, Weight: p.weight,
-		Sampling: p.sampling, Interest: p.interest,
-	}
-	return &j.journey
-}
-
-// compose returns the journey of the packet in hand, with no verdict yet.
-func (j *Joiner) compose(p *packet) *model.Journey {
-	out := j.header(p)
-	for i := range j.visits {
-		out.Hops = append(out.Hops, j.visits[i].hop)
-		if j.visits[i].filled() {
-			j.stats.Filled++
-		}
-	}
-	return out
-}
-
-func (j *Joiner) send(p *packet, out *model.Journey) {
-	if p.repeats {
-		out.Weight = scale(p.weight, multiple(j.visits))
-	}
-	p.stage, p.counted = done, false
-	j.emit(out)
-}
-
-// scale returns the weight of so many packets.
-func scale(weight, packets uint32) uint32 {
-	if packets <= 1 {
-		return weight
-	}
-	return uint32(min(uint64(max(weight, 1))*uint64(packets), 1<<32-1))
 }

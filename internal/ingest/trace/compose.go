@@ -1,0 +1,40 @@
+package trace
+
+import "github.com/hopsight/hopsight/internal/model"
+
+// header returns the scratch journey, with no hops yet.
+func (j *Joiner) header(p *packet) *model.Journey {
+	j.journey = model.Journey{
+		Time: p.time, Flow: p.flow, Hops: j.journey.Hops[:0], Length: p.length, Weight: p.weight,
+		Sampling: p.sampling, Interest: p.interest,
+	}
+	return &j.journey
+}
+
+// compose returns the journey of the packet in hand, with no verdict yet.
+func (j *Joiner) compose(p *packet) *model.Journey {
+	out := j.header(p)
+	for i := range j.visits {
+		out.Hops = append(out.Hops, j.visits[i].hop)
+		if j.visits[i].filled() {
+			j.stats.Filled++
+		}
+	}
+	return out
+}
+
+func (j *Joiner) send(p *packet, out *model.Journey) {
+	if p.repeats {
+		out.Weight = scale(p.weight, multiple(j.visits))
+	}
+	p.stage, p.counted = done, false
+	j.emit(out)
+}
+
+// scale returns the weight of so many packets.
+func scale(weight, packets uint32) uint32 {
+	if packets <= 1 {
+		return weight
+	}
+	return uint32(min(uint64(max(weight, 1))*uint64(packets), 1<<32-1))
+}
