@@ -118,7 +118,7 @@ func (f *fabric) send(r *rand.Rand, o *outcome) (all []*model.Sighting) {
 				s.Verdict, s.Drop = model.Dropped, model.Drop{At: model.Place{Node: s.Hops[0].Node, Port: s.Hops[0].Out}, Reason: "ACL"}
 			}
 			copies := []model.Sighting{s}
-			if f.bothWays {
+			if f.bothWays && (!gone || i < len(path)-1) {
 				s.TTL, s.Time = ttl, epoch.Add(t)
 				copies = append(copies, s)
 			}

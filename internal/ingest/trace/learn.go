@@ -60,7 +60,7 @@ func (j *Joiner) learn(p *packet) {
 		if f.proofs >= proven {
 			f.routes[1] = f.routes[0]
 		}
-		f.routes[0], f.proofs, f.patched = r, 1, 0
+		f.routes[0], f.proofs, f.patched, f.exitTTL = r, 1, 0, 0
 	}
 }
 
@@ -106,16 +106,19 @@ func (n *network) learnLinks(p *packet, vs []visit) {
 		remember(n, n.origins, p.flow.Src, edge{node: first.node, step: first.hop.Step, ttl: first.low, seen: now})
 	}
 	if len(vs) > 1 && n.ending(p, last) == arrived {
-		n.learnEnd(p, last.node)
+		n.learnEnd(p, last)
 	}
 }
 
-func (n *network) learnEnd(p *packet, node *reporter) {
-	end := n.ends[p.flow.Dst]
+func (n *network) learnEnd(p *packet, last *visit) {
+	end, node := n.ends[p.flow.Dst], last.node
 	if end.node == node {
 		node.delivers = min(node.delivers+1, proven)
 	} else {
 		end = edge{node: node, since: p.first}
+	}
+	if last.high != last.low {
+		end.ttl, p.state.exitTTL = last.low, last.low
 	}
 	end.seen = max(end.seen, p.first)
 	remember(n, n.ends, p.flow.Dst, end)
@@ -226,6 +229,21 @@ func (n *network) ending(p *packet, last *visit) ending {
 		return unclear
 	}
 	return arrived
+}
+
+// stuck reports whether a packet was mirrored entering its last node but not
+// leaving it, where others like it are mirrored both ways.
+func (n *network) stuck(p *packet, r *route, last *visit) bool {
+	if last.high != last.low || len(r.steps) < 2 || r.steps[len(r.steps)-1].span == 0 {
+		return false
+	}
+	exit := p.state.exitTTL
+	if exit == 0 {
+		if end := n.ends[p.flow.Dst]; end.node == last.node {
+			exit = end.ttl
+		}
+	}
+	return exit != 0 && last.high == exit+1
 }
 
 // ahead lists the nodes that should have seen the packet after its last visit.

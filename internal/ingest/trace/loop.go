@@ -40,6 +40,8 @@ func (j *Joiner) findLoop(p *packet) bool {
 	switch {
 	case most < 2, lastTimes < 2 && !expired && p.size < maxRecords:
 		return false
+	case !expired && p.state.routes[0].leavesBy(last):
+		return false // the loop was mended in time
 	case expired, most > 2:
 	// Twins that took paths of different lengths show each node twice.
 	case p.repeats, p.echo, !linkTwice:

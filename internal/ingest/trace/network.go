@@ -72,7 +72,7 @@ type lead struct {
 type edge struct {
 	node        *reporter
 	step        model.Step
-	ttl         int16
+	ttl         int16 // as packets leave the node; at an end, 0 unless it mirrors them then
 	since, seen model.Time
 }
 
@@ -89,6 +89,8 @@ type flowState struct {
 	wary model.Time
 	// dropReported is when a node last owned up to a drop, or a loop was found.
 	dropReported model.Time
+	// exitTTL is the TTL of the last node's egress copies, or 0 if it sends none.
+	exitTTL int16
 	streak
 }
 

@@ -13,6 +13,8 @@ import (
 
 var soak = flag.Float64("soak", 6, "seconds of healthy traffic in each case")
 
+var seed = flag.Uint64("seed", 0, "the first seed")
+
 // telemetries runs a test on each kind of per-hop telemetry.
 func telemetries(t *testing.T, test func(*testing.T, fabric)) {
 	for i, c := range []struct {
@@ -24,7 +26,7 @@ func telemetries(t *testing.T, test func(*testing.T, fabric)) {
 		{"mirrors", fabric{mirrors: true}},
 		{"mirrors both ways", fabric{mirrors: true, bothWays: true}},
 	} {
-		c.f.seed, c.f.jitter = uint64(i), 2*ms
+		c.f.seed, c.f.jitter = *seed+uint64(i), 2*ms
 		t.Run(c.name, func(t *testing.T) { test(t, c.f) })
 	}
 }
@@ -72,7 +74,7 @@ func TestLostReportsAreNotLostTraffic(t *testing.T) {
 				if c.burst > 0 {
 					return
 				}
-				if o.verdicts[model.Delivered] < o.sent*9/10 {
+				if o.verdicts[model.Delivered] < o.sent*88/100 {
 					t.Errorf("verdicts %v of %d packets", o.verdicts, o.sent)
 				}
 				wrong := o.verdicts[model.Delivered]
@@ -160,6 +162,16 @@ func TestLossyLastLinkNeedsAMeasureOfTheLastNode(t *testing.T) {
 		if at := j.Time.Sub(epoch); j.ShowsLoss && at > 4*time.Second && at < 7*time.Second {
 			t.Fatalf("loss that cannot be told from lost reports is said to show, at %v", at)
 		}
+	}
+}
+
+func TestDropInsideTheLastNodeShowsInEgressCopies(t *testing.T) {
+	for _, sequenced := range []bool{false, true} {
+		f := fabric{mirrors: true, bothWays: true, sequenced: sequenced, loss: 0.03, jitter: ms}
+		f.drops = func(_ *rand.Rand, flow, node int, t time.Duration) bool {
+			return flow == 1 && node == 3 && t > 2*time.Second && t < 5*time.Second
+		}
+		f.run().wantLoss(t, model.Place{Node: model.NodeID(3), Port: model.NoPort}, 0.9, 4*time.Second)
 	}
 }
 

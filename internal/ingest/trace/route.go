@@ -14,7 +14,7 @@ type routeStep struct {
 	node *reporter
 	// gap is the least fall in TTL from the step before, and span the most within this one.
 	gap, span int16
-	site      *site // the link to the next step, or nil
+	site      *site // the link to the next step, or the way out of the last; it may be nil
 }
 
 func (r *route) index(node *reporter) int {
@@ -62,6 +62,15 @@ func (r *route) reach(vs []visit) int {
 		next = at + 1
 	}
 	return next
+}
+
+// leavesBy reports whether a visit's egress port is the route's way out of the network.
+func (r *route) leavesBy(v *visit) bool {
+	if r == nil || v.hop.Out == model.NoPort {
+		return false
+	}
+	end := &r.steps[len(r.steps)-1]
+	return end.node == v.node && end.Out == v.hop.Out && !r.partial && v.node.delivers >= proven
 }
 
 // holds reports whether the visits lie within the first n steps.

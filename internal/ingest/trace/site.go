@@ -20,7 +20,7 @@ const (
 // siteKey is a link, for the traffic that has so many nodes still to pass. The
 // more there are, the less likely it is that all their records were lost.
 type siteKey struct {
-	node, next *reporter // next is nil if not known
+	node, next *reporter // next is nil if not known, and node itself for the way out of a last node
 	port       uint32
 	depth      int
 }
@@ -65,7 +65,7 @@ func (n *network) site(node *reporter, port uint32, next *reporter, depth int, n
 
 func (s *site) place() model.Place {
 	place := model.Place{Node: s.node.id, Port: s.port}
-	if s.next != nil {
+	if s.next != nil && s.next != s.node {
 		place.Next = s.next.id
 	}
 	return place
@@ -138,6 +138,10 @@ func surprise(t tally, p float64) float64 {
 // innocent estimates the share of a site's packets that would seem to stop there with no fault of its own.
 func (n *network) innocent(s *site, all tally, first, last int64) chance {
 	next, _ := n.loss(s.next, first, last)
+	if s.next == s.node && !s.node.sequenced() {
+		// A hole takes the loss of both a node's copies, and this takes only one.
+		next = chance{math.Sqrt(next.mean), max(math.Sqrt(next.high), unmeasuredLoss)}
+	}
 	c := next
 	if s.depth > 1 {
 		beyond, _ := n.loss(s.beyond, first, last)
@@ -149,10 +153,10 @@ func (n *network) innocent(s *site, all tally, first, last int64) chance {
 	}
 	// A packet lost further on seems lost here if the next node's record is lost too.
 	var further uint32
-	if s.next != nil {
+	if s.next != nil && s.next != s.node {
 		there := s.next.over(first, last)
 		further = there.ended + there.dropped
-	} else {
+	} else if s.next == nil {
 		for b := first; b <= last; b++ {
 			further += n.shorts.get(b)
 		}
@@ -187,7 +191,8 @@ func (j *Joiner) test(s *site) {
 	last := j.ripe(s)
 	for _, bins := range [...]int64{binsPerSecond, 2 * binsPerSecond, 4 * binsPerSecond, longWindow} {
 		if first := last - bins + 1; j.net.standsOut(s, first, last) {
-			if first > s.until {
+			// The loss may have begun before the window that proves it.
+			if first -= binsPerSecond; first > s.until {
 				s.from = first
 			}
 			s.from, s.until = min(s.from, first), last

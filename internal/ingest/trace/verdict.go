@@ -35,7 +35,7 @@ func (j *Joiner) finishIfComplete(p *packet) {
 		if last.node.id == p.drop.At.Node && p.drop.Class != model.ExpiredDrop {
 			j.finishLost(p)
 		}
-	case len(j.visits) < len(r.steps):
+	case len(j.visits) < len(r.steps), j.net.stuck(p, r, last):
 	case f.arrivalBin/binsPerSecond == binOf(p.first)/binsPerSecond && f.arrivals != 0:
 		j.deliver(p, r)
 	case j.net.ending(p, last) == arrived: // looked up once a second, which also keeps the facts fresh
@@ -166,6 +166,9 @@ func (j *Joiner) judge(p *packet) {
 		}
 	} else if end = j.net.ending(p, last); end == short {
 		silent = j.net.ahead(p, last)
+	} else if end == arrived && r != nil && j.net.stuck(p, r, last) {
+		end = short
+		silent.add(last.node)
 	}
 	f, onChange := p.state, p.sampling == model.OnChange
 	switch {
@@ -196,7 +199,7 @@ func (j *Joiner) deliver(p *packet, r *route) {
 	out := j.compose(p)
 	out.Verdict, out.Partial = model.Delivered, r.partial
 	if last := &vs[len(vs)-1]; bin > f.arrivalBin && len(vs) > 1 {
-		j.net.learnEnd(p, last.node)
+		j.net.learnEnd(p, last)
 	}
 	f.arrive(bin)
 	if p.sampling != model.OnChange && len(vs) > 1 && !r.partial {
@@ -215,6 +218,16 @@ func (j *Joiner) deliver(p *packet, r *route) {
 // countCrossings notes that a packet crossed each link, and whose records of it were lost.
 func (n *network) countCrossings(r *route, vs []visit, at model.Time) {
 	bin, run := binOf(at), 0
+	if last := &vs[len(vs)-1]; last.high != last.low {
+		end := &r.steps[len(vs)-1]
+		if end.site == nil {
+			end.site = n.site(last.node, last.hop.Out, last.node, 1, at)
+		}
+		if s := end.site; s != nil {
+			s.bins.at(bin).due++
+			s.seen = at
+		}
+	}
 	runs := n.runs.at(bin)
 	for i := range len(vs) - 1 {
 		v := &vs[i]
