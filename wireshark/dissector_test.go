@@ -109,6 +109,7 @@ func TestPathwise(t *testing.T) {
 	tagged := make([]byte, pathwise.HeaderLen)
 	(&pathwise.Header{Proto: 6, Source: 300, Hops: 3, WorstHop: 2, Path: 0xabcdef, Delay: 4e9, Packets: 8, Bytes: 9}).Put(tagged)
 	tagged = packet.AppendTCP(tagged, &packet.TCP{SrcPort: 1, DstPort: 443, Flags: 0x18, Window: 100})
+	tagged = append(tagged, "data"...)
 	fields := []string{"tcp.dstport", "_ws.expert.message"}
 	for name := range strings.FieldsSeq(`source hops path packets bytes worst_hop delay
 		kind dport untagged missing filled delay_max bin_packets late in_port out_port speed link_received reason uncounted`) {

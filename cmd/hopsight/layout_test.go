@@ -20,11 +20,11 @@ var layers = [][]string{
 	{"wire", "profile", "config", "filter", "repetita"},
 	{"ingest"},
 	{"analysis"},
-	{"store", "query", "render"},
+	{"store", "query"},
 	{"api", "export", "sonic"},
 	{"dataplane", "probe", "replay"},
 	{"scenario", "sim", "lab", "plan"},
-	{"pipeline", "server", "accuracy", "cli"},
+	{"pipeline", "server", "accuracy", "render", "cli"},
 }
 
 func under(pkg string, tops ...string) bool {

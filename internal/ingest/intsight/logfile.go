@@ -75,7 +75,8 @@ func lostDigits(r *wire.Report) bool {
 
 // parse returns nil for a line that holds no report.
 func (l *logFile) parse(line string) (*wire.Report, error) {
-	if strings.Trim(line, ",; \t") == "" || line[0] == '#' {
+	// A # with no space after it is a spreadsheet's error value, not a comment.
+	if strings.Trim(line, "#,; \t") == "" || strings.HasPrefix(line, "# ") || strings.HasPrefix(line, "sep=") {
 		return nil, nil
 	}
 	if l.isText {
@@ -134,7 +135,7 @@ func parseValues(values []string, unitsPerByte int64) (*wire.Report, error) {
 	}
 	number := func(low, high int64) int64 {
 		column++
-		n, err := strconv.ParseInt(values[column], 10, 64)
+		n, err := strconv.ParseInt(strings.TrimSuffix(values[column], ".0"), 10, 64)
 		if err != nil || n < low || n > high {
 			fail("a whole number from %d to %d", low, high)
 		}
@@ -147,7 +148,7 @@ func parseValues(values []string, unitsPerByte int64) (*wire.Report, error) {
 		column++
 		text := values[column]
 		if len(text) != int(r.Length) || strings.Trim(text, "-"+string(mark)) != "" {
-			fail("a - or a %c for each of the %d hops", mark, r.Length)
+			fail("- or %c for each of the %d hops", mark, r.Length)
 		}
 		for i := range len(text) {
 			if text[i] == mark {

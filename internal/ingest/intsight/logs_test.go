@@ -131,8 +131,9 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 	for _, c := range [][3]string{
 		{chain, header + "1,2,3\n", "s3-reports.csv line 2: expected 15 values"},
 		{chain, strings.Replace(chainLog, "007", "x", 1), `s3-reports.csv line 3: hds: "x" is not a whole number`},
-		{chain, strings.Replace(chainLog, "-c-", "-c", 1), `line 3: cps: "-c" is not a - or a c for each of the 3 hops`},
+		{chain, strings.Replace(chainLog, "-c-", "-c", 1), `line 3: cps: "-c" is not - or c for each of the 3 hops`},
 		{chain, strings.Replace(chainLog, "eepoch,", "", 1), `line 1: the header has no column "eepoch"`},
+		{chain, strings.Replace(chainLog, "101,", "#VALUE!,", 1), `line 3: epoch: "#value!" is not a whole number`},
 		{chain, strings.Repeat("x", 5000), "line 1: over 4096 bytes long"},
 		{strings.Replace(chain, `"s3"`, `"s9"`, 1), chainLog, `network.json line 2: node_links: "s9" is not one of s1 to s3`},
 		{strings.Replace(chain, "[20000, 3]", "[20000]", 1), chainLog, "line 3: h3: expected [microseconds, late packets]"},
