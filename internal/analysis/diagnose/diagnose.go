@@ -118,10 +118,13 @@ func (d *Diagnoser) Advance(now model.Time) {
 // Flush closes every episode, and starts the clock anew on the given history.
 func (d *Diagnoser) Flush(next History) {
 	d.settle(func(*lostRow) bool { return true })
-	for _, e := range d.episodes {
-		if !e.closed || e.changed {
-			e.cutShort = !e.closed && d.history.Span().End.Sub(e.span.End) < 300*time.Millisecond
-			d.close(e)
+	// The second round takes in what the first has folded into a loop.
+	for range 2 {
+		for _, e := range d.episodes {
+			if !e.closed || e.changed {
+				e.cutShort = d.history.Span().End.Sub(e.span.End) < 3*finest
+				d.close(e)
+			}
 		}
 	}
 	d.forget(func(*episode) bool { return true })
@@ -148,6 +151,10 @@ func (d *Diagnoser) close(e *episode) {
 func (d *Diagnoser) look(e *episode) {
 	e.changed = false
 	if !e.mayMatter() {
+		return
+	}
+	if cause := d.loopBehind(e); cause != nil && e.id == "" {
+		e.foldInto(cause)
 		return
 	}
 	// A long incident changes slowly, and costs more to look at.

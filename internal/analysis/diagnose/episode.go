@@ -52,6 +52,8 @@ type episode struct {
 	drop       model.Drop
 	// path is the loop, or the path that flows moved to from before.
 	path, before *model.Path
+	// filled lists the ports whose queues a loop filled.
+	filled []model.Place
 
 	usual       map[model.Flow]usualRate
 	blame       *blame
@@ -104,6 +106,13 @@ type victim struct {
 
 func (v *victim) lost() uint64 { return max(v.lostByEvents, v.lostByRows) }
 
+func (v *victim) addLate(target string, late uint64) {
+	if v.late == nil {
+		v.late = map[string]uint64{}
+	}
+	v.late[target] += late
+}
+
 func (v *victim) mostLate() uint64 {
 	var most uint64
 	for _, late := range v.late {
@@ -133,6 +142,8 @@ func (e *episode) extend(span model.Span) {
 // open starts an episode. When there are too many, it is one that is not kept.
 func (d *Diagnoser) open(k kind, place model.Place, span model.Span) *episode {
 	e := &episode{kind: k, place: place, span: span, changed: true, victims: map[model.Flow]*victim{}}
+	// Unless an objective breaks first, wait for the records that may explain it.
+	e.nextLook = d.now.Add(time.Second)
 	if len(d.episodes) >= maxEpisodes {
 		d.forget(func(e *episode) bool { return e.closed && !e.changed })
 	}

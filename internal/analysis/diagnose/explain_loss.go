@@ -39,6 +39,11 @@ func (w *draft) ofFlows() string {
 func (w *draft) explainLoop() {
 	e := w.e
 	w.Cause = model.Loop
+	defer func() {
+		for _, place := range e.filled {
+			w.say("The packets going round filled the queue at %s, which delayed or lost other traffic too.", place.Label(w.d.names))
+		}
+	}()
 	if e.path == nil || len(e.path.Steps) == 0 {
 		w.what = "loop through " + w.node(e.place.Node)
 		w.doubt(model.Medium)

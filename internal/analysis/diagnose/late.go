@@ -16,9 +16,12 @@ func (d *Diagnoser) lateBreach(b *slo.Breach) {
 	findings := make([]finding, len(b.Victims))
 	harm := map[group]uint64{}
 	var most uint64
+	former := map[movedKey]*model.Path{}
 	for i := range b.Victims {
-		f := d.locate(&b.Victims[i], b.Limit)
-		findings[i] = f
+		findings[i] = d.locate(&b.Victims[i], b.Limit, former)
+	}
+	d.joinMoves(findings, b.Victims)
+	for i, f := range findings {
 		g := group{f.kind, f.place.Key()}
 		harm[g] += b.Victims[i].Late
 		most = max(most, harm[g])
@@ -35,6 +38,32 @@ func (d *Diagnoser) lateBreach(b *slo.Breach) {
 			continue
 		}
 		d.addLate(e, &f, v, b)
+	}
+}
+
+// joinMoves counts a flow as moved if all that ails it is a detour that others
+// were moved onto: a connection that began on the new path has no old one.
+func (d *Diagnoser) joinMoves(findings []finding, victims []slo.Victim) {
+	var moves []finding
+	for _, e := range d.episodes {
+		if e.kind == moved && e.near(victims[0].Span) {
+			moves = append(moves, finding{kind: moved, place: e.place, before: e.before, after: e.path})
+		}
+	}
+	for _, f := range findings {
+		if f.kind == moved && !slices.ContainsFunc(moves, func(m finding) bool { return m.place == f.place }) {
+			moves = append(moves, f)
+		}
+	}
+	for i, f := range findings {
+		if !f.chronic && f.kind != lateSomehow {
+			continue
+		}
+		for _, m := range moves {
+			if victims[i].Path.Index(m.place) >= 0 || f.chronic && m.after.Index(f.place) >= 0 && m.before.Index(f.place) < 0 {
+				findings[i] = m
+			}
+		}
 	}
 }
 
@@ -76,7 +105,7 @@ func (d *Diagnoser) openFor(f *finding, v *slo.Victim) *episode {
 		return d.delayAt(f.place, v.Span)
 	}
 	e := d.open(f.kind, f.place, v.Span)
-	e.path, e.before, e.candidates = v.Path, f.before, f.ties
+	e.path, e.before, e.candidates = f.after, f.before, f.ties
 	return e
 }
 
@@ -85,10 +114,7 @@ func (d *Diagnoser) addLate(e *episode, f *finding, v *slo.Victim, b *slo.Breach
 	e.extend(v.Span)
 	e.sampling = v.Sampling
 	hurt := e.suffer(v.Flow, v.Path, v.Span)
-	if hurt.late == nil {
-		hurt.late = map[string]uint64{}
-	}
-	hurt.late[b.SLO+"\x00"+b.Target] += v.Late
+	hurt.addLate(b.SLO+"\x00"+b.Target, v.Late)
 	hurt.breached = true
 
 	facts := &e.delay

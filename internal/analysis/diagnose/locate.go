@@ -22,11 +22,11 @@ type finding struct {
 	// excess is at the hop, and pathExcess on all hops, in nanoseconds.
 	excess, pathExcess float64
 	chronic            bool
-	before             *model.Path
+	before, after      *model.Path
 }
 
 // locate finds the hop that made a victim late, judging each against its own normal.
-func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration) finding {
+func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration, former map[movedKey]*model.Path) finding {
 	excess, usual := d.excesses(v)
 	worst, total := -1, 0.0
 	for i, x := range excess {
@@ -49,13 +49,12 @@ func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration) finding {
 	if f, ok := d.locateByMarks(v); ok {
 		return f
 	}
-	if before := d.formerPath(v, limit); before != nil {
-		return finding{kind: moved, place: v.Path.Place(v.Path.Fork(before)), before: before}
+	key := movedKey{v.Flow.Service(), v.Path.ID}
+	if _, asked := former[key]; !asked {
+		former[key] = d.formerPath(v, limit)
 	}
-	if e := latest(d.episodes, func(e *episode) bool {
-		return e.kind == moved && e.path.ID == v.Path.ID && e.near(v.Span)
-	}); e != nil {
-		return finding{kind: moved, place: e.place, before: e.before}
+	if before := former[key]; before != nil {
+		return finding{kind: moved, place: v.Path.Place(v.Path.Fork(before)), before: before, after: v.Path}
 	}
 	if explains && excess[worst] >= 0.5*float64(usual) {
 		return hopFinding(v, worst, excess, total)
@@ -146,31 +145,62 @@ func (d *Diagnoser) locateByMarks(v *slo.Victim) (finding, bool) {
 	return f, true
 }
 
-// formerPath returns the path that the victim left for this one, if it was
-// within the limit there.
+// movedKey is a service on a path, whose former path is looked for only once.
+type movedKey struct {
+	service model.Flow
+	path    uint64
+}
+
+// formerPath returns the path that the victim's service left for this one, if
+// it was within the limit there.
 func (d *Diagnoser) formerPath(v *slo.Victim, limit time.Duration) *model.Path {
 	const stragglers = 300 * time.Millisecond
-	var here *history.Series
-	for s := range d.history.Flow(v.Flow) {
-		if s.Path.ID == v.Path.ID {
-			here = s
-		}
-	}
-	if here == nil || v.Path.Partial {
+	if v.Path.Partial || !v.Path.Resolved() {
 		return nil
 	}
-	// The flow was on the other path just before it suffered, and has left it since.
-	earlier := model.Span{Start: v.Start.Add(-lossGap), End: v.Start}
+	type use struct {
+		path           *model.Path
+		earlier, since float64
+	}
+	earlier := model.Span{Start: v.Start.Add(-lossGap), End: v.Start.Add(-finest)}
 	since := model.Span{Start: min(v.Start.Add(stragglers), v.Middle()), End: v.End}
-	for s := range d.history.Flow(v.Flow) {
-		if s == here || s.Path.Partial || !s.Path.Resolved() || v.Path.Fork(s.Path) < 0 {
-			continue
+	uses, service := []use{{path: v.Path}}, v.Flow.Service()
+	count := func(s *history.Series) {
+		if s.Path.Partial || !s.Path.Resolved() {
+			return
 		}
-		if s.In(earlier).Packets > 0 && s.In(since).Packets <= 0.5*here.In(since).Packets && d.usualDelay(s.Path) <= limit {
-			return s.Path
+		i := slices.IndexFunc(uses, func(u use) bool { return u.path.ID == s.Path.ID })
+		if i < 0 {
+			i, uses = len(uses), append(uses, use{path: s.Path})
+		}
+		uses[i].earlier += s.In(earlier).Packets
+		uses[i].since += s.In(since).Packets
+	}
+	first := v.Path.Steps[0].Node
+	for s := range d.history.Users(model.Place{Node: first, Port: model.NoPort}) {
+		if s.Flow.Service() == service {
+			count(s)
 		}
 	}
-	return nil
+	for s := range d.history.Flow(v.Flow) {
+		if len(s.Path.Steps) > 0 && s.Path.Steps[0].Node != first {
+			count(s)
+		}
+	}
+	// The other path carried the service just before it suffered, and has given way to this one.
+	here := uses[0]
+	var best *use
+	for i := range uses[1:] {
+		u := &uses[i+1]
+		if u.earlier > 0 && u.since*(here.earlier+1) < 0.25*here.since*u.earlier && u.since <= here.since/2 && v.Path.Fork(u.path) >= 0 &&
+			d.usualDelay(u.path) <= limit && (best == nil || u.earlier > best.earlier) {
+			best = u
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	return best.path
 }
 
 // usualDelay sums the normal delay of a path's hops.
