@@ -154,7 +154,6 @@ type movedKey struct {
 // formerPath returns the path that the victim's service left for this one, if
 // it was within the limit there.
 func (d *Diagnoser) formerPath(v *slo.Victim, limit time.Duration) *model.Path {
-	const stragglers = 300 * time.Millisecond
 	if v.Path.Partial || !v.Path.Resolved() {
 		return nil
 	}
@@ -162,8 +161,9 @@ func (d *Diagnoser) formerPath(v *slo.Victim, limit time.Duration) *model.Path {
 		path           *model.Path
 		earlier, since float64
 	}
-	earlier := model.Span{Start: v.Start.Add(-lossGap), End: v.Start.Add(-finest)}
-	since := model.Span{Start: min(v.Start.Add(stragglers), v.Middle()), End: v.End}
+	earlier := model.Span{Start: v.Start.Add(-lossGap), End: v.Start}
+	// The move may have come in the victim's last row, so look a little past it.
+	since := model.Span{Start: v.Start.Add(finest), End: max(v.End, v.Start.Add(4*finest))}
 	uses, service := []use{{path: v.Path}}, v.Flow.Service()
 	count := func(s *history.Series) {
 		if s.Path.Partial || !s.Path.Resolved() {
@@ -192,8 +192,12 @@ func (d *Diagnoser) formerPath(v *slo.Victim, limit time.Duration) *model.Path {
 	var best *use
 	for i := range uses[1:] {
 		u := &uses[i+1]
-		if u.earlier > 0 && u.since*(here.earlier+1) < 0.25*here.since*u.earlier && u.since <= here.since/2 && v.Path.Fork(u.path) >= 0 &&
-			d.usualDelay(u.path) <= limit && (best == nil || u.earlier > best.earlier) {
+		gaveWay := u.earlier > 0 && u.since*(here.earlier+1) < 0.25*here.since*u.earlier && u.since <= here.since/2
+		if !gaveWay || v.Path.Fork(u.path) < 0 || d.usualDelay(u.path) > limit {
+			continue
+		}
+		// Of several equal-cost paths, it left the one that it follows furthest.
+		if best == nil || cmp.Or(cmp.Compare(v.Path.Fork(u.path), v.Path.Fork(best.path)), cmp.Compare(u.earlier, best.earlier)) > 0 {
 			best = u
 		}
 	}
