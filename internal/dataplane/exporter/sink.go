@@ -37,8 +37,8 @@ type sinkFlow struct {
 	totals totals
 	open   stretch
 	done   []stretch
-	// cutAt and cutLast are the end, and the last arrival, of the latest stretch.
-	cutAt, cutLast int64
+	// The latest stretch was cut at cutAt, after its last arrival at cutLast.
+	cutAt, cutLast, spanEnd int64
 
 	eventful, urgent bool
 	lastEvent        int64
@@ -97,7 +97,7 @@ func (e *Exporter) follow(now int64, key *pathwise.Key, reg *register.Sink) *sin
 		key: *key, born: reg.Born, next: reg.Slice.Number, cutAt: start, cutLast: start,
 		summaryAt: firstSummary(now, &key.Flow),
 	}
-	f.task, f.totals.last = f, start
+	f.task, f.totals.last, f.spanEnd = f, start, math.MinInt64
 	e.sinks[*key] = f
 	e.timers.set(&f.timer, f.summaryAt)
 	if reg.Before != 0 {
@@ -189,7 +189,9 @@ func (f *sinkFlow) absorb(e *Exporter, now int64, reg *register.Sink, ended bool
 	}
 }
 
-// cut ends the open stretch. Its span meets the last one's unless the flow paused.
+// cut ends the open stretch. Its span meets the last one's unless the flow
+// paused. Spans are of when the packets set out, so that rates are what the
+// flow offered and a backlog that drains does not look like a burst.
 func (f *sinkFlow) cut(at int64) {
 	s := &f.open
 	if s.packets == 0 {
@@ -197,10 +199,12 @@ func (f *sinkFlow) cut(at int64) {
 	}
 	const least = int64(time.Millisecond)
 	margin := max(2*(f.totals.last-f.cutLast)/int64(s.packets), least)
-	s.start = max(f.cutAt, s.first-margin)
-	s.end = max(min(at, f.totals.last+margin), s.start+1)
+	if s.start = max(f.spanEnd, s.first-margin); f.spanEnd == math.MinInt64 {
+		s.start = s.first
+	}
+	s.end = max(min(at, f.totals.last+margin)-s.lag, s.start+int64(pathwise.TimeUnit))
 	s.totals = f.totals
-	f.cutAt, f.cutLast = s.end, f.totals.last
+	f.cutAt, f.cutLast, f.spanEnd = at, f.totals.last, s.end
 
 	n := len(f.done)
 	if n > 0 && !f.objective && f.done[n-1].continuedBy(s) {

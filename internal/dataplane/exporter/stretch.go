@@ -20,9 +20,10 @@ const (
 
 // stretch is a flow's packets over one span, with a row for each path.
 type stretch struct {
-	rows           []row
-	events         register.Events
-	first          int64
+	rows   []row
+	events register.Events
+	// first is when the first packet set out, and lag the delay of the last few.
+	first, lag     int64
 	packets, bytes uint64
 	// The rest is set when the stretch is cut.
 	start, end int64
@@ -61,8 +62,12 @@ func (s *stretch) row(hops uint8, path uint32) *row {
 
 func (s *stretch) add(slice *register.Slice, events register.Events, limitsHold bool) {
 	if s.packets == 0 {
-		s.first = slice.First
+		s.first = slice.First - int64(slice.Min)
+	} else {
+		// Slower packets may have been overtaken.
+		s.first = min(s.first, slice.First-int64(slice.Max))
 	}
+	s.lag = int64(slice.DelaySum / uint64(slice.Packets))
 	s.events |= events
 	s.packets += uint64(slice.Packets)
 	s.bytes += slice.Bytes

@@ -132,7 +132,7 @@ func (c *Collector) sent(n *node, s *wire.Sent) {
 	}
 	if s.Packets > o.packets {
 		o.packets, o.bytes, o.last = s.Packets, s.Bytes, last
-		l.expect(checkpoint{sent: count{uint32(s.Packets), uint32(s.Bytes)}, from: from, at: last, tap: fromSource})
+		l.expect(checkpoint{sent: count{uint32(s.Packets), uint32(s.Bytes)}, at: last, from: from, to: last, tap: fromSource})
 	}
 	o.asOf = max(o.asOf, n.time(c.report.Clock))
 	c.settle(l)

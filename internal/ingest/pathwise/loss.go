@@ -17,8 +17,6 @@ import (
 const (
 	maxPending = 64
 	fromSource = -1
-	// promptly is how long a sink takes to say several times that a flow is back.
-	promptly = 450 * time.Millisecond
 )
 
 // count is packets and bytes by the source's counters. Both wrap.
@@ -29,12 +27,16 @@ func (a count) minus(b count) count { return count{a.packets - b.packets, a.byte
 func (a count) after(b count) bool  { return int32(a.packets-b.packets) > 0 }
 
 type account struct {
-	// settled is written as lost, or written off, or in lead.
+	// settled is written as lost, or written off, or in lead or excused.
 	settled count
 	// lead was sent before the first packet that any sink has told of. It may
 	// yet turn up at a sink that has not spoken.
 	lead   count
 	leadAt model.Time
+	// excused went missing while a sink could not be heard.
+	excused count
+	// done is the latest checkpoint to have been settled.
+	done checkpoint
 	// pending rises by what was sent. All before clean is settled.
 	pending []checkpoint
 	clean   model.Time
@@ -47,9 +49,12 @@ type account struct {
 type checkpoint struct {
 	sent count
 	// inOrder is what the tap had received, less what had come late.
-	inOrder  count
-	from, at model.Time
-	tap      int
+	inOrder count
+	// The last packet was sent or arrived at at. Loss is put between from and to.
+	at, from, to model.Time
+	// early puts the loss before what is clean.
+	early bool
+	tap   int
 }
 
 // period is the longest that a node takes to speak of the flow, with a margin.
@@ -95,7 +100,7 @@ func (c *Collector) dropTap(l *ledger) {
 	if t := &l.taps[at]; !t.past {
 		l.settled = l.settled.plus(t.total())
 	}
-	l.taps, l.pending = slices.Delete(l.taps, at, at+1), l.pending[:0]
+	l.taps, l.pending, l.lead = slices.Delete(l.taps, at, at+1), l.pending[:0], count{}
 }
 
 // noteMarks takes in how far a sink has got.
@@ -107,6 +112,10 @@ func (c *Collector) noteMarks(l *ledger, at int, d *wire.Delivery, from, asOf mo
 	}
 	moved := first || d.Marks.High != t.marks.High
 	l.rebase = l.rebase || t.forsaken
+	if moved && !first && t == l.leader() {
+		// Its totals now cover the time in which it was not heard.
+		l.settled, l.excused = l.settled.minus(l.excused), count{}
+	}
 	if asOf >= t.asOf {
 		t.asOf, t.closed = asOf, d.Closed
 	}
@@ -118,9 +127,10 @@ func (c *Collector) noteMarks(l *ledger, at int, d *wire.Delivery, from, asOf mo
 			c.stats.WrittenOff++
 		}
 		l.settled = l.leader().high().minus(l.received(&checkpoint{tap: fromSource}))
-		l.rebase, l.lead, l.clean, l.pending = false, count{}, max(l.clean, t.last), l.pending[:0]
+		l.rebase, l.clean, l.pending = false, max(l.clean, t.last), l.pending[:0]
+		l.lead, l.excused = count{}, count{}
 	case moved:
-		l.expect(checkpoint{sent: t.high(), inOrder: t.total().minus(t.filled()), from: from, at: t.last, tap: at})
+		l.expect(checkpoint{sent: t.high(), inOrder: t.total().minus(t.filled()), at: t.last, from: from, to: min(t.last, t.end), tap: at})
 	}
 }
 
@@ -143,7 +153,7 @@ func (l *ledger) admit(t *tap, d *wire.Delivery) {
 		l.rebase = true
 	case l.anyLost:
 	case l.leader() == nil:
-		l.settled, l.lead, l.leadAt, l.clean = before, before, t.born, t.born
+		l.settled, l.lead, l.excused, l.leadAt, l.clean = before, before, count{}, t.born, t.born
 	case l.lead.after(before):
 		l.settled, l.lead, l.leadAt = l.settled.minus(l.lead).plus(before), before, t.born
 	}
@@ -157,7 +167,7 @@ func (l *ledger) expect(cp checkpoint) {
 	} else if t := l.leader(); t != nil && !cp.sent.after(t.high()) {
 		return
 	}
-	if len(l.pending) == maxPending {
+	if len(l.pending) >= maxPending {
 		last := len(l.pending) - 1
 		cp.from, l.pending = min(cp.from, l.pending[last].from), l.pending[:last]
 	}
@@ -188,16 +198,35 @@ func (c *Collector) settle(l *ledger) {
 	for len(l.pending) > 0 && !l.rebase {
 		cp := &l.pending[0]
 		if missing := cp.sent.minus(l.received(cp)).minus(l.settled); missing.after(count{}) {
-			if !c.isOverdue(l, cp) {
-				break
+			from := cp.from
+			if !cp.early {
+				from = max(from, l.clean)
 			}
-			l.settled = l.settled.plus(c.writeLoss(l, missing, max(l.clean, cp.from), cp.at))
+			switch c.judge(l, cp, from) {
+			case tooSoon:
+				c.await(l)
+				return
+			case lost:
+				l.settled = l.settled.plus(c.writeLoss(l, missing, from, cp.to))
+			case unknowable:
+				c.stats.WrittenOff++
+				l.settled, l.excused = l.settled.plus(missing), l.excused.plus(missing)
+			}
 		}
-		l.clean, l.pending = max(l.clean, cp.at), slices.Delete(l.pending, 0, 1)
+		l.done, l.clean = *cp, max(l.clean, cp.to)
+		l.pending = slices.Delete(l.pending, 0, 1)
 	}
-	// One open sink will speak again, and that is the only thing to wait for.
-	spoken := len(l.taps) == 1 && !l.taps[0].closed
-	if l.waiting || l.lead.packets == 0 && (len(l.pending) == 0 || spoken) {
+	c.await(l)
+}
+
+// needsTime reports whether the passing of time may settle more. One open sink
+// will speak again, and then that is the only thing to wait for.
+func (l *ledger) needsTime() bool {
+	return l.lead.packets != 0 || len(l.pending) > 0 && (len(l.taps) != 1 || l.taps[0].closed)
+}
+
+func (c *Collector) await(l *ledger) {
+	if l.waiting || !l.needsTime() {
 		return
 	}
 	if l.waiting = true; l.objective {
@@ -210,104 +239,22 @@ func (c *Collector) settle(l *ledger) {
 func (c *Collector) revisit(waiting []*ledger) []*ledger {
 	return slices.DeleteFunc(waiting, func(l *ledger) bool {
 		c.settle(l)
-		l.waiting = l.lead.packets != 0 || len(l.pending) > 0 && (len(l.taps) != 1 || l.taps[0].closed)
+		l.waiting = l.needsTime()
 		return !l.waiting
 	})
 }
 
-// settleLead writes a flow's first packets as lost, once any other sink that
-// got them would have said so.
-func (c *Collector) settleLead(l *ledger) {
-	o := &l.source
-	if l.lead.packets == 0 || !o.known || !c.ended && c.now.Sub(l.leadAt) < l.period() {
-		return
-	}
-	if o.witnessed && c.uncountedAt < o.born && (l.lead.packets <= 3 || c.troubleAt >= o.born || c.allHeardSince(o.born, l.leadAt)) {
-		c.writeLoss(l, l.lead, o.born.Add(-bornSlack/2), l.leadAt)
-	} else if o.witnessed {
-		c.stats.WrittenOff++
-	}
-	l.lead = count{}
-}
-
-// allHeardSince reports whether no node that spoke after start has been silent
-// since end, or cut off in between.
-func (c *Collector) allHeardSince(start, end model.Time) bool {
-	for _, n := range c.nodes {
-		if n.heard >= start && n.heard < end || n.outageAt >= start {
-			return false
-		}
-	}
-	return true
-}
-
-// isOverdue reports whether every sink has had its say on a checkpoint.
-func (c *Collector) isOverdue(l *ledger, cp *checkpoint) bool {
-	horizon := wire.Horizon(l.delay)
-	due, leader := cp.at.Add(horizon), l.leader()
-	if cp.tap == fromSource && c.uncountedAt >= max(l.clean, cp.from) {
-		return false
-	}
-	if leader == nil {
-		return len(l.taps) == 0 && c.neverArrived(l, cp, due)
-	}
-	// While packets still come, they are late rather than lost, or a gap will show.
-	if cp.tap == fromSource && !leader.closed && leader.asOf.Sub(leader.last) < horizon {
-		return false
-	}
-	for i := range l.taps {
-		switch t := &l.taps[i]; {
-		case t.past, t.forsaken && t != leader, t.asOf >= due:
-		case t.closed && c.keptQuiet(l, t.node, max(l.clean, cp.from), max(due, cp.at.Add(promptly))):
-		case t != leader && c.now.Sub(due) > 3*l.period():
-			t.forsaken, l.rebase = true, true
-			return false
-		default:
-			return false
-		}
-	}
-	return true
-}
-
-// keptQuiet reports whether a node would have been heard, had it spoken of the
-// flow between from and to. After an outage its next summaries are awaited.
-func (c *Collector) keptQuiet(l *ledger, n *node, from, to model.Time) bool {
-	return n.heard >= to && (n.outageAt < from || c.ended || n.heard.Sub(n.outageAt) > 2*l.period() ||
-		n.heard.Sub(to) > 2*l.period() && n.outageAt > to)
-}
-
-// neverArrived reports whether a flow that no sink has told of is lost. Its sink
-// might merely not report here, so that must be one that does, or some node
-// must have seen packets go missing.
-func (c *Collector) neverArrived(l *ledger, cp *checkpoint, due model.Time) bool {
-	o := &l.source
-	told := o.born.Add(l.period())
-	if !o.witnessed {
-		told = l.opened.Add(3 * l.period())
-	}
-	if c.now < due || c.now < told && !c.ended {
-		return false
-	}
-	if r, known := c.routes[routeKey{l.key.Dst, l.key.Source}]; known {
-		if !c.ended {
-			due = max(due, told)
-		}
-		return c.keptQuiet(l, c.nodes[r.path.last], o.born, due)
-	}
-	return c.troubleAt >= cp.from
-}
-
 // writeLoss writes a row of lost packets, and returns what it wrote.
-func (c *Collector) writeLoss(l *ledger, lost count, from, to model.Time) count {
+func (c *Collector) writeLoss(l *ledger, missing count, from, to model.Time) count {
 	// The bytes have wrapped as often as best fits the flow's mean packet size.
-	bytes := int64(int32(lost.bytes))
+	bytes := int64(int32(missing.bytes))
 	if o := &l.source; o.packets > 0 {
-		likely := float64(lost.packets) * min(float64(o.bytes)/float64(o.packets), math.MaxUint16)
+		likely := float64(missing.packets) * min(float64(o.bytes)/float64(o.packets), math.MaxUint16)
 		bytes += int64(math.Round((likely-float64(bytes))/(1<<32))) << 32
 	}
 	bytes = max(bytes, 0)
 	row := c.newRow(&l.key.Flow, max(from, to.Add(-ledgerLife)), to)
-	row.Lost, row.LostBytes, l.anyLost = uint64(lost.packets), uint64(bytes), true
+	row.Lost, row.LostBytes, l.anyLost = uint64(missing.packets), uint64(bytes), true
 	c.writeRow(c.lastPath(l), hopFacts{})
-	return count{lost.packets, uint32(bytes)}
+	return count{missing.packets, uint32(bytes)}
 }

@@ -130,6 +130,7 @@ type Marks struct {
 
 // Row is the packets of one flow that arrived by one path over one span.
 type Row struct {
+	// The span is when the packets set out: their arrival less their delay.
 	Start, End     int64
 	Hops           uint8
 	Path           uint32
