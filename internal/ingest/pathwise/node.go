@@ -16,7 +16,7 @@ const (
 	stepLag     = 2 * time.Second
 	stepReports = 20
 	// outageGap is the lost reports in a row that can hide all copies of a record.
-	outageGap = 3
+	outageGap = 4
 )
 
 // node is one sender.
