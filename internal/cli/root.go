@@ -56,6 +56,8 @@ func newRoot() *cobra.Command {
 	// Watch a live network.
 
 	// Ask what happened.
+	root.AddCommand(newStatusCommand(), newIncidentsCommand(), newWhyCommand(), newFlowsCommand(), newDropsCommand())
+	root.AddCommand(newLinksCommand(), newTraceCommand(), newDiffCommand(), newDoctorCommand())
 
 	// Try it out and plan.
 	root.AddCommand(newPlanCommand())

@@ -99,7 +99,7 @@ func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir s
 	fmt.Fprintf(&text, "Simulated %s of %s: %s, and %s of %s telemetry (%s).\n", model.FormatDuration(sc.Duration), model.Printable(sc.Name),
 		model.Plural(stats.Packets, "packet"), model.Plural(stats.Reports, "report"), opts.Telemetry, model.FormatBytes(float64(stats.ReportBytes)))
 	fmt.Fprintf(&text, "What really happened is in %s. To diagnose it from the reports alone:\n\n", filepath.Join(dir, sim.TruthFile))
-	fmt.Fprintf(&text, "  hopsight analyze %s --config %s\n", 
+	fmt.Fprintf(&text, "  hopsight analyze %s --config %s\n",
 		shellWord(filepath.Join(dir, sim.ReportsFile)), shellWord(filepath.Join(dir, sim.ConfigFile)))
 	_, err = io.WriteString(cmd.OutOrStdout(), text.String())
 	return err

@@ -19,6 +19,8 @@ const maxWarnings = 20
 type Scope struct {
 	// The range of time, with relative times resolved.
 	Range model.Span `json:"range"`
+	// False if the answer is about a capture, whose end then stands for the present.
+	Live bool `json:"live"`
 	// The filter as it was understood.
 	Filter string `json:"filter,omitempty"`
 	// True if a limit cut the answer short. A warning says which.
@@ -26,6 +28,9 @@ type Scope struct {
 	// Sentences on what the answer lacks. Show them with it.
 	Warnings []string `json:"warnings"`
 }
+
+// Lacks returns the warnings of any answer that has a scope.
+func (s *Scope) Lacks() []string { return s.Warnings }
 
 func (s *Scope) setScope(scope Scope) { *s = scope }
 
@@ -85,7 +90,7 @@ func (a *asking) scope() Scope {
 	case a.given("since") && a.span.Start < held.Start:
 		a.warn(fmt.Sprintf("History begins at %s, after the start of the range.", model.FormatTime(held.Start)))
 	}
-	return Scope{Range: a.span, Filter: a.filter.String(), Truncated: a.truncated, Warnings: a.warnings}
+	return Scope{Range: a.span, Live: a.state.Live, Filter: a.filter.String(), Truncated: a.truncated, Warnings: a.warnings}
 }
 
 // observed returns the part of span in which the collector could have seen traffic.

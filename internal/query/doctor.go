@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hopsight/hopsight/internal/filter"
 	"github.com/hopsight/hopsight/internal/model"
 )
 
@@ -15,8 +16,6 @@ const maxSenders = 10 * MaxLimit
 
 // Doctor is the health of the telemetry and of the collector.
 type Doctor struct {
-	// False if a capture was read.
-	Live bool `json:"live"`
 	// When a live collector started.
 	Started model.Time `json:"started,omitzero"`
 	// All of a capture, or all since the collector started.
@@ -32,9 +31,11 @@ type Doctor struct {
 	Scope
 }
 
-func (a *asking) doctor() *Doctor {
+func (a *asking) doctor() *Doctor { return a.examine(a.filter) }
+
+func (a *asking) examine(only *filter.Expr) *Doctor {
 	s := &a.state
-	d := &Doctor{Live: s.Live, Started: s.Started, Input: s.Decoded(), Senders: a.senders(),
+	d := &Doctor{Started: s.Started, Input: s.Decoded(), Senders: a.senders(only),
 		Limits: slices.Clone(s.Limits), History: a.history(), Findings: slices.Clone(s.Findings)}
 	slices.SortStableFunc(d.Senders, func(s, t Sender) int { return cmp.Compare(min(t.Problems(), 1), min(s.Problems(), 1)) })
 	if len(d.Senders) > maxSenders {

@@ -105,5 +105,5 @@ var Questions = []Question{
 	question("diff", "What changed between an earlier range and the range asked for.", (*asking).diff, rangeParams, filterParam,
 		Param{Name: "before_since", About: "Start of the earlier range. Default: it is as long as the later one."},
 		Param{Name: "before_until", About: "End of the earlier range. Default: the start of the later one."}),
-	question("doctor", "The health of each sender and of the collector, with remedies.", (*asking).doctor, rangeParams),
+	question("doctor", "The health of each sender and of the collector, with remedies. The filter selects senders by node or host.", (*asking).doctor, rangeParams, filterParam),
 }

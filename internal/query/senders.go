@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/filter"
 	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/store"
@@ -106,13 +107,17 @@ func (t *senderTally) learn(facts decode.SenderInfo) {
 	}
 }
 
-func (a *asking) senders() []Sender {
+// senders lists those whose node or address the filter selects.
+func (a *asking) senders(only *filter.Expr) []Sender {
 	found := a.findSenders()
 	end := min(a.span.End, a.now())
 	var out []Sender
 	for _, id := range slices.SortedFunc(maps.Keys(found), func(s, t model.Sender) int {
 		return cmp.Or(s.Node.Compare(t.Node), s.Addr.Compare(t.Addr), cmp.Compare(s.Unit, t.Unit))
 	}) {
+		if !only.Match(&model.Flow{Src: id.Addr, Dst: id.Addr, Kind: model.HostFlow}, []model.Step{{Node: id.Node}, {Node: model.NodeAt(id.Addr)}}) {
+			continue
+		}
 		t := found[id]
 		s := Sender{Name: a.names.NodeName(cmp.Or(id.Node, model.NodeAt(id.Addr))), NodeID: id.Node.String(), Pipe: id.Unit,
 			Dialect: t.facts.Dialect, Clock: t.facts.Clock, Unit: t.facts.Unit, UnitAssumed: t.facts.UnitAssumed, UnitSource: t.facts.UnitSource,

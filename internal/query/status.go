@@ -12,8 +12,6 @@ import (
 type Status struct {
 	// Broken if the range has an incident or a broken objective, else unknown if one could not be judged or there is no telemetry, else met.
 	State model.State `json:"state"`
-	// False if a capture was read.
-	Live bool `json:"live"`
 	// The present, or the end of the capture.
 	Now   model.Time `json:"now"`
 	Input *Input     `json:"input,omitempty"`
@@ -56,8 +54,8 @@ func (a *asking) history() History {
 
 func (a *asking) status() *Status {
 	found := a.findIncidents(a.whole())
-	out := &Status{State: model.Met, Live: a.state.Live, Now: a.now(), Input: a.state.Input, SLOs: a.standings(found),
-		History: a.history(), Telemetry: a.doctor().health()}
+	out := &Status{State: model.Met, Now: a.now(), Input: a.state.Input, SLOs: a.standings(found),
+		History: a.history(), Telemetry: a.examine(nil).health()}
 	if a.state.Live {
 		out.Current = slices.Clone(a.state.SLOs)
 	}

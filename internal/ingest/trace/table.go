@@ -237,3 +237,6 @@ func (t *table) earliest() *packet {
 	}
 	return nil
 }
+
+// MaxHeld is the bound on Stats.Held.
+const MaxHeld = maxPackets

@@ -142,7 +142,7 @@ func (t *table[T]) scan(ctx context.Context, mu *sync.RWMutex, q *store.Scan, se
 func (t *table[T]) losses(from model.Time, step time.Duration) []string {
 	var texts []string
 	if from < t.coarseUntil && step < t.coarseStep {
-		texts = append(texts, fmt.Sprintf("Memory ran short, so %s from before %s were merged into steps of up to %s, except near incidents.",
+		texts = append(texts, fmt.Sprintf("Memory ran short, so %s from before %s were merged into steps of up to %s.",
 			t.name, model.FormatTime(t.coarseUntil), model.FormatDuration(t.coarseStep)))
 	}
 	if t.keptFrom != 0 && from <= t.keptFrom {

@@ -1,0 +1,65 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/query"
+)
+
+// Diff writes what changed between two ranges.
+func Diff(w io.Writer, d *query.Diff, colour bool) {
+	p := page{colour: colour}
+	moved := 0
+	for _, m := range d.Moves {
+		moved += m.Flows
+	}
+	if before, after := d.Total.Before, d.Total.After; before.Packets+before.Lost == 0 || after.Packets+after.Lost == 0 {
+		p.lead(yellow, "CANNOT TELL", "One of the two ranges shows no traffic.")
+	} else {
+		p.sentence("%s of %s moved. %s, %s.", model.FormatCount(moved), model.Plural(d.FlowsCompared, "flow"),
+			model.Plural(len(d.Incidents), "new incident"), model.Plural(len(d.NewDrops), "new drop reason"))
+	}
+	p.heading("Traffic, before -> after")
+	rows := [][]string{{"", "RATE", "P50", "P99", "MAX", "LOST"}}
+	for _, c := range append([]query.Change{d.Total}, d.SLOs...) {
+		was, is := percentiles(c.Before.Delay), percentiles(c.After.Delay)
+		rows = append(rows, []string{cmp.Or(c.SLO, "(all)"), change(rateCell(&c.Before), rateCell(&c.After)),
+			change(was[0], is[0]), change(was[1], is[1]), change(was[2], is[2]), change(lostCell(&c.Before), lostCell(&c.After))})
+	}
+	p.table("  ", rows)
+	var moves []string
+	for _, m := range d.Moves {
+		moves = append(moves, fmt.Sprintf("%s from %s to %s, such as %s", model.Plural(m.Flows, "flow"), m.From, m.To, m.Example.String()))
+	}
+	p.bullets("Moved", moves)
+	if len(d.Links) > 0 {
+		p.heading("Links whose rate or delay halved or doubled")
+		rows = [][]string{{"LINK", "RATE", "MEAN DELAY"}}
+		for _, l := range d.Links[:min(len(d.Links), shownRows)] {
+			rows = append(rows, []string{l.At.String(), change(model.FormatRate(l.Before.Bps), model.FormatRate(l.After.Bps)),
+				change(optional(l.Before.DelayMean, model.FormatDuration), optional(l.After.DelayMean, model.FormatDuration))})
+		}
+		p.table("  ", rows)
+		if more := len(d.Links) - shownRows; more > 0 {
+			p.sentence("  and %d more, which --json lists", more)
+		}
+	}
+	if len(d.NewDrops) > 0 {
+		p.heading("New drops and loops")
+	}
+	for i := range d.NewDrops {
+		p.drop(&d.NewDrops[i], d.Scope)
+	}
+	if len(d.Incidents) > 0 {
+		p.heading("New incidents")
+		p.incidentList(d.Incidents, d.Range)
+	}
+	p.covered(d.Scope, 0, query.Page{})
+	p.sentence("Before: %s", model.FormatSpan(d.Before))
+	p.writeTo(w)
+}
+
+func change(before, after string) string { return before + " -> " + after }

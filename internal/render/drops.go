@@ -1,0 +1,72 @@
+package render
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/query"
+)
+
+// Drops writes where packets were lost, and the loops.
+func Drops(w io.Writer, d *query.Drops, colour bool) {
+	p := page{colour: colour}
+	seen := model.Plural(d.Total.Packets+d.Total.Lost, "packet")
+	if len(d.Drops)+len(d.Loops) == 0 && d.Unplaced == 0 {
+		p.sentence("No drop was reported or inferred, among %s seen.", seen)
+	} else {
+		p.sentence("The flows seen lost %s of %s.", model.FormatCount(d.Total.Lost), seen)
+	}
+	if len(d.Drops) > 0 || d.Unplaced > 0 {
+		p.heading("Drops")
+	}
+	for i := range d.Drops {
+		p.drop(&d.Drops[i], d.Scope)
+	}
+	if d.Unplaced > 0 {
+		p.sentence("  %s at an unknown place: inferred from the flows' counts", model.Plural(d.Unplaced, "packet"))
+	}
+	if len(d.Loops) > 0 {
+		p.heading("Loops")
+	}
+	for i := range d.Loops {
+		p.drop(&d.Loops[i], d.Scope)
+	}
+	p.bullets("Not observed", d.NotObserved)
+	p.covered(d.Scope, len(d.Drops), d.Page)
+	p.writeTo(w)
+}
+
+func (p *page) drop(d *query.Drop, scope query.Scope) {
+	count, place := model.Plural(d.Count, "packet"), "at "+d.At.String()
+	if d.Of > d.Count {
+		count += " (" + model.FormatShare(float64(d.Count)/float64(d.Of)) + ")"
+	}
+	if len(d.Loop) > 0 {
+		nodes := d.Loop
+		if nodes[0].NodeID != nodes[len(nodes)-1].NodeID || len(nodes) == 1 {
+			nodes = append(nodes[:len(nodes):len(nodes)], nodes[0])
+		}
+		place = "round " + nodesOf(nodes)
+	}
+	p.hang("  ", 4, fmt.Sprintf("%s %s: %s, %s", count, place, d.How, d.Reason))
+	state := "stopped"
+	if d.Ongoing && scope.Live {
+		state = "ONGOING"
+	} else if d.Ongoing {
+		state = "ONGOING when the capture ended"
+	}
+	line := func(format string, args ...any) { p.hang("      ", 6, fmt.Sprintf(format, args...)) }
+	line("%s to %s, %s", clockTime(d.First, scope.Range), clockTime(d.Last, scope.Range), state)
+	if d.ReportLoss != nil {
+		line("lost reports are allowed for: %s of those from its nodes", model.FormatShare(*d.ReportLoss))
+	}
+	var rows [][]string
+	for _, f := range d.Flows {
+		rows = append(rows, []string{f.Flow.String(), model.FormatCount(f.Count)})
+	}
+	p.table("      ", rows)
+	if more := d.FlowCount - len(d.Flows); more > 0 {
+		line("and %s", model.Plural(more, "more flow"))
+	}
+}

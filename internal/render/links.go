@@ -1,0 +1,90 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/query"
+)
+
+// Links writes each link's load, delay and loss.
+func Links(w io.Writer, l *query.Links, colour bool) {
+	p := page{colour: colour}
+	rows := [][]string{{"LINK", "RATE", "LOAD", "SHARE", "MEAN DELAY", "MAX", "QUEUE", "DROPS", "INCIDENTS"}}
+	var largest []string
+	partly := false
+	for _, link := range l.Links {
+		queue := optional(link.QueueMax, model.FormatCount)
+		if link.QueueMax == nil && link.Contended {
+			queue = "long"
+		}
+		rate := model.FormatRate(link.Bps)
+		if !link.Own {
+			rate, partly = rate+"*", true
+		}
+		rows = append(rows, []string{link.At.String(), rate, optional(link.Load, model.FormatShare), model.FormatShare(link.Share),
+			optional(link.DelayMean, model.FormatDuration), optional(link.DelayMax, model.FormatDuration), queue, dropsCell(&link), strings.Join(link.Incidents, ",")})
+		var flows []string
+		for _, f := range link.Largest {
+			flows = append(flows, fmt.Sprintf("%s %s", f.Flow.String(), model.FormatShare(f.Share)))
+		}
+		if flows != nil {
+			largest = append(largest, fmt.Sprintf("%s, %s: %s", link.At, model.Plural(link.FlowCount, "flow"), strings.Join(flows, "; ")))
+		}
+	}
+	if len(l.Links) == 0 {
+		p.sentence("No link was seen to carry traffic.")
+	} else {
+		p.table("", rows)
+		p.sentence("SHARE is of what the node sent on to other nodes, or out at the edge. QUEUE is in the node's own unit.")
+	}
+	if partly {
+		p.sentence("* Monitored traffic only: the port does not report its own counters.")
+	}
+	p.bullets("Largest flows", largest)
+	p.covered(l.Scope, len(l.Links), l.Page)
+	p.writeTo(w)
+}
+
+func dropsCell(l *query.Link) string {
+	var parts []string
+	if reported := l.Drops - l.InferredDrops; reported > 0 {
+		parts = append(parts, model.FormatCount(reported)+" reported")
+	}
+	if l.InferredDrops > 0 {
+		parts = append(parts, model.FormatCount(l.InferredDrops)+" inferred")
+	}
+	if parts == nil {
+		return "none seen"
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Bursts writes the ports that queued for short spells.
+func Bursts(w io.Writer, b *query.Bursts, colour bool) {
+	p := page{colour: colour}
+	switch {
+	case b.Watched == 0:
+		p.sentence("Cannot tell: no port gave a delay or a queue mark.")
+	case len(b.Ports) == 0:
+		p.sentence("No burst was seen at %s.", model.Plural(b.Watched, "port"))
+	}
+	for _, port := range b.Ports {
+		text := fmt.Sprintf("%s: %s", port.At, model.Plural(port.Count, "burst"))
+		if port.Period > 0 {
+			text += ", every " + model.FormatDuration(port.Period)
+		}
+		p.WriteString(p.paint(bold, model.Printable(text)) + "\n")
+		if port.Peak > 0 {
+			p.sentence("  Delay peaked at %s, against a usual %s.", model.FormatDuration(port.Peak), model.FormatDuration(port.Usual))
+		}
+		p.sentence("  The longest was over within %s. The worst began at %s.", model.FormatDuration(port.Longest), clockTime(port.Worst.Start, b.Range))
+		if port.Senders > 0 {
+			p.sentence("  Most traffic in the worst went to %s, from %s.", port.Receiver, model.Plural(port.Senders, "sender"))
+		}
+	}
+	p.covered(b.Scope, len(b.Ports), b.Page)
+	p.writeTo(w)
+}
