@@ -45,10 +45,18 @@ func appendRows[T any](s *Store, t *table[T], rows []T) {
 	b := s.pending[t.layout]
 	for i := range rows {
 		if n := len(b.frames); n == b.claimed || b.frames[n-1].rows == groupRows {
-			b.frames = append(b.frames, t.newFrame())
+			b.frames = append(b.frames, b.newFrame(t.layout))
 		}
 		t.put(&s.cursor, b.frames[len(b.frames)-1], &rows[i])
 	}
+}
+
+// newFrame spares a busy table the cost of growing every column anew.
+func (b *backlog) newFrame(l *layout) *frame {
+	if n := len(b.frames); n > 0 {
+		return b.frames[n-1].like()
+	}
+	return l.newFrame()
 }
 
 func (s *Store) flushSoon() {

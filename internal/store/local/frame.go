@@ -107,25 +107,58 @@ func (f *frame) bytes() int {
 	return n
 }
 
-// copyRow appends one row of another frame of the same table.
-func (l *layout) copyRow(to, from *frame, row int) {
-	for i := range l.specs {
-		dst, src := &to.columns[i], &from.columns[i]
-		switch l.specs[i].kind {
-		case addrKind, nodeKind:
-			addEntry(dst, &dst.addrs, entry(src, src.addrs, row))
-		case pathKind:
-			addEntry(dst, &dst.paths, entry(src, src.paths, row))
-		case textKind:
-			addEntry(dst, &dst.texts, entry(src, src.texts, row))
-		case listKind:
-			dst.data = append(dst.data, src.list(row)...)
-			dst.ends = append(dst.ends, uint32(len(dst.data)))
-		default:
-			dst.ints = append(dst.ints, src.int(row))
+// like returns an empty frame with room for a little more than f holds.
+func (f *frame) like() *frame {
+	room := func(n int) int { return n + n/16 }
+	like := &frame{columns: make([]column, len(f.columns))}
+	for i := range f.columns {
+		c := &f.columns[i]
+		like.columns[i] = column{
+			ints: make([]int64, 0, len(c.ints)), ends: make([]uint32, 0, len(c.ends)), data: make([]byte, 0, room(len(c.data))),
+			addrs: make([]model.Addr, 0, room(len(c.addrs))), paths: make([]*model.Path, 0, room(len(c.paths))),
 		}
 	}
-	to.rows++
+	return like
+}
+
+// rowRef is one row of some frame.
+type rowRef struct {
+	*frame
+	row int
+}
+
+// gather appends rows of other frames of the same table. It goes a column at a
+// time, which keeps what it reads in the cache.
+func (l *layout) gather(to *frame, rows []rowRef) {
+	for i := range l.specs {
+		dst := &to.columns[i]
+		switch l.specs[i].kind {
+		case addrKind, nodeKind:
+			for _, r := range rows {
+				addEntry(dst, &dst.addrs, entry(&r.columns[i], r.columns[i].addrs, r.row))
+			}
+		case pathKind:
+			for _, r := range rows {
+				addEntry(dst, &dst.paths, entry(&r.columns[i], r.columns[i].paths, r.row))
+			}
+		case textKind:
+			for _, r := range rows {
+				addEntry(dst, &dst.texts, entry(&r.columns[i], r.columns[i].texts, r.row))
+			}
+		case listKind:
+			for _, r := range rows {
+				dst.data = append(dst.data, r.columns[i].list(r.row)...)
+				dst.ends = append(dst.ends, uint32(len(dst.data)))
+			}
+		default:
+			ints := slices.Grow(dst.ints, len(rows))
+			for _, r := range rows {
+				ints = append(ints, r.columns[i].int(r.row))
+			}
+			dst.ints = ints
+		}
+	}
+	to.rows += len(rows)
 }
 
 // series stands for the columns that say what a row is about: its first two

@@ -71,7 +71,7 @@ func (s *Store) run(ctx context.Context, m *merge) error {
 	return s.commit(&change{add: []*segment{out}, remove: m.inputs}, nil)
 }
 
-func (s *Store) interleave(ctx context.Context, segments []*segment, out *roller) error {
+func (s *Store) interleave(ctx context.Context, segments []*segment, rows *roller) error {
 	var inputs []*mergeInput
 	paths := pathCache{}
 	for _, g := range segments {
@@ -99,8 +99,11 @@ func (s *Store) interleave(ctx context.Context, segments []*segment, out *roller
 			}
 		}
 		in := inputs[first]
-		if err := out.add(in.key, in.frame, in.row); err != nil {
+		if err := rows.add(in.key, in.frame, in.row); err != nil {
 			return err
+		}
+		if in.row+1 == in.frame.rows {
+			rows.out.gather() // the frame is about to be used again
 		}
 		if more, err := in.advance(); err != nil {
 			return err
@@ -108,5 +111,5 @@ func (s *Store) interleave(ctx context.Context, segments []*segment, out *roller
 			inputs = append(inputs[:first], inputs[first+1:]...)
 		}
 	}
-	return out.finish()
+	return rows.finish()
 }

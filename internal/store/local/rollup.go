@@ -159,6 +159,7 @@ func (r *roller) finish() error {
 		return nil
 	}
 	r.open = false
+	r.out.gather()
 	r.sum.appendTo(r.out.frame)
 	return r.out.spill()
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress/zstd"
@@ -55,6 +56,7 @@ type segmentWriter struct {
 	file   *os.File
 	writer *parquet.Writer
 	frame  *frame
+	taken  []rowRef
 	values []parquet.Value
 	text   []byte
 }
@@ -69,20 +71,30 @@ func newSegmentWriter(dir string, g *segment) (*segmentWriter, error) {
 	return &segmentWriter{segment: g, dir: dir, file: file, writer: writer, frame: g.layout.borrowFrame()}, nil
 }
 
+// add takes a row, whose frame must not change until the next gather.
 func (w *segmentWriter) add(f *frame, row int) error {
-	w.layout.copyRow(w.frame, f, row)
+	w.taken = append(w.taken, rowRef{f, row})
 	return w.spill()
+}
+
+// gather copies the rows that have been added.
+func (w *segmentWriter) gather() {
+	if len(w.taken) > 0 {
+		w.layout.gather(w.frame, w.taken)
+		w.taken = w.taken[:0]
+	}
 }
 
 // spill writes the frame if it is full.
 func (w *segmentWriter) spill() error {
-	if w.frame.rows < groupRows {
+	if w.frame.rows+len(w.taken) < groupRows {
 		return nil
 	}
 	return w.writeGroup()
 }
 
 func (w *segmentWriter) writeGroup() error {
+	w.gather()
 	f := w.frame
 	if f.rows == 0 {
 		return nil
@@ -119,9 +131,7 @@ func (w *segmentWriter) fill(index, from, to int) {
 			values = append(values, parquet.DoubleValue(math.Float64frombits(uint64(n))))
 		}
 	case listKind:
-		for row := from; row < to; row++ {
-			values = appendList(values, c.list(row), index)
-		}
+		values = appendLists(values, c, from, to)
 	default:
 		w.text = w.text[:0]
 		var value parquet.Value
@@ -137,13 +147,34 @@ func (w *segmentWriter) fill(index, from, to int) {
 	w.values = values
 }
 
-func appendList(values []parquet.Value, varints []byte, column int) []parquet.Value {
-	if len(varints) == 0 {
-		return append(values, parquet.NullValue().Level(0, 0, column))
+// smallItems holds ready-made list items, first and later, since making one
+// costs several times what copying it does. A column writer ignores their
+// column number.
+var smallItems = sync.OnceValue(func() (items *[2][1024]parquet.Value) {
+	items = new([2][1024]parquet.Value)
+	for repeated := range items {
+		for n := range items[repeated] {
+			items[repeated][n] = parquet.Int64Value(int64(n)).Level(repeated, 1, 0)
+		}
 	}
-	for repeated := 0; len(varints) > 0; repeated = 1 {
-		v, n := binary.Uvarint(varints)
-		values, varints = append(values, parquet.Int64Value(int64(v)).Level(repeated, 1, column)), varints[n:]
+	return items
+})
+
+func appendLists(values []parquet.Value, c *column, from, to int) []parquet.Value {
+	small := smallItems()
+	for row := from; row < to; row++ {
+		varints := c.list(row)
+		if len(varints) == 0 {
+			values = append(values, parquet.Value{})
+		}
+		for repeated := 0; len(varints) > 0; repeated = 1 {
+			v, n := binary.Uvarint(varints)
+			if varints = varints[n:]; v < uint64(len(small[0])) {
+				values = append(values, small[repeated][v])
+			} else {
+				values = append(values, parquet.Int64Value(int64(v)).Level(repeated, 1, 0))
+			}
+		}
 	}
 	return values
 }
