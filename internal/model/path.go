@@ -25,6 +25,10 @@ type Path struct {
 	Partial bool
 	// ID is a hash of the other fields: the same in every process and release.
 	ID uint64
+	// Round is the first round of a loop in the path, or nil. Crossing a node
+	// twice is no loop, as a firewall hung off it does that: leaving it twice
+	// the same way is.
+	Round *Path
 }
 
 // NewPath returns a path that owns steps.
@@ -33,7 +37,15 @@ func NewPath(steps []Step, partial bool) *Path {
 	for i := range steps {
 		id = PathStep(id, steps[i].Node, steps[i].In, steps[i].Out)
 	}
-	return &Path{Steps: steps, Partial: partial, ID: id}
+	p := &Path{Steps: steps, Partial: partial, ID: id}
+	for end := 1; end < len(steps) && p.Round == nil; end++ {
+		for start := 0; start < end-1 && p.Round == nil; start++ {
+			if place := p.Place(start); place.Node.Known() && place.Next.Known() && place == p.Place(end) {
+				p.Round = NewPath(steps[start:end:end], true)
+			}
+		}
+	}
+	return p
 }
 
 // PathSeed is the ID of a path with no steps.

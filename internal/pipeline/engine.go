@@ -26,9 +26,10 @@ type Options struct {
 	// Stdin is read for the input "-".
 	Stdin io.Reader
 	Warn  func(string)
-	// OnBatch and OnWindow tap the stream, to keep history.
-	OnBatch  func(*model.Batch)
-	OnWindow func(model.Window)
+	// These tap the stream, to keep history.
+	OnIncident func(model.Incident)
+	OnBatch    func(*model.Batch)
+	OnWindow   func(model.Window)
 }
 
 // Engine runs the whole pipeline on frames, keeping time by them. It is for one goroutine.
@@ -127,6 +128,9 @@ func (e *Engine) batch(b *model.Batch) {
 }
 
 func (e *Engine) keep(incident model.Incident) {
+	if e.options.OnIncident != nil {
+		e.options.OnIncident(incident)
+	}
 	i, seen := e.byID[incident.ID]
 	switch {
 	case seen:

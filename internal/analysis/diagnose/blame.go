@@ -46,6 +46,7 @@ const (
 // blame is who loaded a port over its contended period. Rates are in bytes a second.
 type blame struct {
 	outcome          outcome
+	onset            model.Time
 	period, baseline model.Span
 	users            []*user // those that sent in the period, largest first
 	culprits         []*user // most added first
@@ -57,7 +58,7 @@ type blame struct {
 
 // blame ranks the flows at an episode's port by the bytes that they added.
 func (d *Diagnoser) blame(e *episode) *blame {
-	b := &blame{period: e.period(), speed: float64(d.speedOf(e.place)) / 8}
+	b := &blame{onset: e.when().Start, period: e.period(), speed: float64(d.speedOf(e.place)) / 8}
 	all := d.usersOf(e.place, b.period)
 	seconds := b.period.Duration().Seconds()
 	for _, u := range all {
@@ -102,8 +103,8 @@ func countsAlways(u *user) bool {
 // period returns the stretch over which traffic made the episode's queue. It
 // begins early, since a queue is seen only after the load that builds it.
 func (e *episode) period() model.Span {
-	p := e.span
-	if e.delay.hotFor > 0 {
+	p := e.when()
+	if 4*e.delay.hotFor >= min(e.delay.harm.Duration(), time.Second) && e.delay.hotFor > 0 {
 		p = e.delay.hot
 	}
 	p.Start = max(p.Start, p.End.Add(-longestPeriod))
@@ -126,12 +127,12 @@ func (d *Diagnoser) speedOf(place model.Place) uint64 {
 func (d *Diagnoser) findUsual(e *episode, b *blame, all []*user) bool {
 	known := d.history.Span()
 	seconds := b.period.Duration().Seconds()
-	frozen := e.blame != nil && e.usual != nil && d.now.Sub(e.span.Start) > freezeAfter && e.blame.baseline.End <= e.span.Start
+	frozen := e.blame != nil && e.usual != nil && d.now.Sub(e.when().Start) > freezeAfter && e.blame.baseline.End <= e.when().Start && e.when().Start.Sub(e.blame.onset).Abs() < freezeAfter
 	if frozen {
 		b.baseline, b.usual = e.blame.baseline, e.blame.usual
 	} else {
-		b.baseline = model.Span{Start: known.Start, End: min(b.period.Start, e.span.Start)}
-		if after := (model.Span{Start: e.span.End, End: known.End.Add(-finest)}); b.baseline.Duration() < leastBaseline {
+		b.baseline = model.Span{Start: known.Start, End: min(b.period.Start, e.when().Start)}
+		if after := (model.Span{Start: e.when().End, End: known.End.Add(-finest)}); b.baseline.Duration() < leastBaseline {
 			if b.baseline = after; !e.closed || after.Duration() < leastBaseline {
 				return false
 			}
@@ -190,8 +191,8 @@ func (d *Diagnoser) excuseSettled(e *episode, b *blame, risen []*user) []*user {
 	const settleTime, levelShare = 3 * time.Second, 0.15
 	seconds := b.period.Duration().Seconds()
 	before := model.Span{Start: b.period.Start.Add(-min(settleTime, b.baseline.Duration()/3)), End: b.period.Start}
-	after := model.Span{Start: e.span.End.Add(finest), End: min(e.span.End.Add(time.Second), d.history.Span().End.Add(-finest))}
-	if b.baseline.End > b.period.Start || e.span.Duration() > longestPeriod {
+	after := model.Span{Start: e.when().End.Add(finest), End: min(e.when().End.Add(time.Second), d.history.Span().End.Add(-finest))}
+	if b.baseline.End > b.period.Start || e.when().Duration() > longestPeriod {
 		return risen
 	}
 	early, late := model.Span{Start: before.Start, End: before.Middle()}, model.Span{Start: before.Middle(), End: before.End}
@@ -237,7 +238,7 @@ func (b *blame) judge(e *episode) {
 	net := total - b.usual.rate*seconds
 	rose := net > max(2*b.usual.noise(seconds, total/packets), added/4) || added > total/3 && net > 0
 	// What is missing to fill the port is traffic that nobody reported.
-	missing := (fullShare*b.speed - b.rate) * min(seconds, e.span.Duration().Seconds())
+	missing := (fullShare*b.speed - b.rate) * min(seconds, e.when().Duration().Seconds())
 	switch {
 	case enough && rose && added > missing/2:
 		b.outcome, b.partly = someChanged, added < missing

@@ -82,7 +82,11 @@ func (d *Diagnoser) Add(b *model.Batch) {
 		}
 	}
 	for i := range b.Flows {
-		if row := &b.Flows[i]; row.Lost > 0 {
+		row := &b.Flows[i]
+		if row.Path.Round != nil && row.Packets > 0 {
+			d.circled(row.Span, row.Flow, row.Path).circled += row.Packets
+		}
+		if row.Lost > 0 {
 			d.lostRow(lostRow{Span: row.Span, flow: row.Flow, path: row.Path, lost: row.Lost, sampling: row.Sampling, due: max(b.Now, d.now).Add(placeWait)})
 		}
 	}
@@ -143,7 +147,7 @@ func (d *Diagnoser) close(e *episode) {
 	}
 	d.look(e)
 	if e.blame != nil {
-		e.blamedUntil = e.span.End
+		e.blamedUntil = e.when().End
 	}
 }
 
@@ -156,6 +160,9 @@ func (d *Diagnoser) look(e *episode) {
 	if cause := d.loopBehind(e); cause != nil && e.id == "" {
 		e.foldInto(cause)
 		return
+	}
+	if e.kind == looped {
+		d.gatherQueues(e)
 	}
 	// A long incident changes slowly, and costs more to look at.
 	e.nextLook = d.now.Add(min(max(e.span.Duration()/10, 500*time.Millisecond), 5*time.Second))

@@ -49,7 +49,11 @@ type episode struct {
 	delay delayFacts
 	// lost counts the packets that events put here, out of sent if that is known.
 	lost, sent uint64
-	drop       model.Drop
+	// claimed is the loss in the flow rows that were tied to it.
+	claimed uint64
+	// circled counts the packets that went round a loop and still arrived.
+	circled uint64
+	drop    model.Drop
 	// path is the loop, or the path that flows moved to from before.
 	path, before *model.Path
 	// filled lists the ports whose queues a loop filled.
@@ -68,10 +72,15 @@ type episode struct {
 
 // delayFacts is what was measured while a port was in trouble.
 type delayFacts struct {
-	// hot covers the rows in which its queue stood, for hotFor in all.
+	stretches stretches
+	// hot is their core, in which the queue stood for hotFor in all.
 	hot    model.Span
 	hotFor time.Duration
-	at     model.HopStats
+	// harm covers the packets that were late or lost.
+	harm model.Span
+	// own is what the port's own counters gave for the worst of it.
+	own model.HopStats
+	at  model.HopStats
 	// queueSum adds up each row's peak. Its mean resists a lone spike.
 	queueSum, queueRows uint64
 	normal              history.Normal
@@ -135,8 +144,18 @@ func (e *episode) mayMatter() bool {
 		e.kind == delayed && len(e.victims) > 0
 }
 
+// extend takes in a span in which packets were harmed.
 func (e *episode) extend(span model.Span) {
-	e.span, e.changed = e.span.Union(span), true
+	e.span, e.delay.harm, e.changed = e.span.Union(span), e.delay.harm.Union(span), true
+}
+
+// when returns the span that the incident gives: the episode's own, less any
+// flickers of the queue before and after the trouble.
+func (e *episode) when() model.Span {
+	if core := e.delay.hot.Union(e.delay.harm); e.kind == delayed && core != (model.Span{}) {
+		return core
+	}
+	return e.span
 }
 
 // open starts an episode. When there are too many, it is one that is not kept.

@@ -14,17 +14,16 @@ import (
 // load are behind the delay, and a slow hop if not.
 func (w *draft) explainDelay() {
 	e := w.e
-	if e.blame == nil || e.blamedUntil < e.span.End {
+	if e.blame == nil || e.blamedUntil < e.when().End {
 		e.blame = w.d.blame(e)
 	}
 	port := w.d.history.Port(e.place)
 	// An input that begins in trouble shows the port's normal only afterwards.
-	if now := port.Normal(); now.Known && (!e.delay.normal.Known || now.Delay < e.delay.normal.Delay/2) {
+	if now := port.Normal(); now.Known && (!e.delay.normal.Known || now.Delay < e.delay.normal.Delay/2 || now.Queue < e.delay.normal.Queue/4) {
 		e.delay.normal = now
 	}
-	if own := port.Own(e.span); e.delay.at.Marks&model.QueueSeen == 0 && own.Marks&model.QueueSeen != 0 && e.closed {
-		e.delay.add(&model.HopStats{QueueMax: own.QueueMax, Marks: model.QueueSeen})
-	}
+	own := port.Own(e.when())
+	e.delay.own.Merge(&model.HopStats{DelayMax: own.DelayMax, QueueMax: own.QueueMax, Marks: own.Marks})
 	queue, loaded := e.delay.queueing(), len(e.blame.culprits) > 0
 	overflowed := e.lost > 0 && e.drop.Class == model.QueueDrop
 
@@ -77,11 +76,12 @@ func (w *draft) sayPlace() {
 
 func (w *draft) sayQueue() {
 	facts := &w.e.delay
+	measured, queue := facts.queueRows > 0 || facts.ownSawIt(), max(facts.at.QueueMax, facts.own.QueueMax)
 	switch {
-	case facts.queueRows > 0 && facts.normal.Known && !facts.isChronic():
-		w.say("Its queue reached %s, normally %s, in the node's own unit.", model.FormatCount(facts.at.QueueMax), model.FormatCount(facts.normal.Queue))
-	case facts.queueRows > 0:
-		w.say("Its queue reached %s, in the node's own unit.", model.FormatCount(facts.at.QueueMax))
+	case measured && facts.normal.Known && !facts.isChronic():
+		w.say("Its queue reached %s, normally %s, in the node's own unit.", model.FormatCount(queue), model.FormatCount(facts.normal.Queue))
+	case measured:
+		w.say("Its queue reached %s, in the node's own unit.", model.FormatCount(queue))
 	case facts.at.Marks&model.Contended != 0:
 		if facts.at.DelayMax > 0 {
 			w.say("It marked its queue as long for %s.", model.FormatDuration(facts.hotFor))

@@ -39,22 +39,25 @@ func (w *draft) ofFlows() string {
 func (w *draft) explainLoop() {
 	e := w.e
 	w.Cause = model.Loop
-	defer func() {
-		for _, place := range e.filled {
-			w.say("The packets going round filled the queue at %s, which delayed or lost other traffic too.", place.Label(w.d.names))
-		}
-	}()
+	lost := w.lostInAll()
 	if e.path == nil || len(e.path.Steps) == 0 {
 		w.what = "loop through " + w.node(e.place.Node)
 		w.doubt(model.Medium)
-		w.say("%s%s ran out of hops at %s. The telemetry does not show the loop's other nodes.",
-			model.Plural(w.lostInAll(), "packet"), w.ofFlows(), w.node(e.place.Node))
-		return
+		w.say("Packets ran out of hops at %s. The telemetry does not show the loop's other nodes.", w.node(e.place.Node))
+	} else {
+		round := w.route(e.path) + " > " + w.d.names.NodeName(e.path.Steps[0].Node)
+		w.what = "loop " + round
+		w.say("Packets%s came back to a node that they had already crossed: %s.", w.ofFlows(), round)
 	}
-	round := w.route(e.path) + " > " + w.d.names.NodeName(e.path.Steps[0].Node)
-	w.what = "loop " + round
-	w.say("%s%s came back to a node that they had already crossed: %s. Their loss is inferred from that.",
-		model.Plural(w.lostInAll(), "packet"), w.ofFlows(), round)
+	if lost > 0 {
+		w.say("%s lost to it: inferred from their going round, whether or not a node reported their end.", wasOrWere(lost))
+	}
+	if e.circled > 0 {
+		w.say("%s went round and still arrived.", model.Plural(e.circled, "packet"))
+	}
+	for _, place := range e.filled {
+		w.say("The packets going round filled the queue at %s.", place.Label(w.d.names))
+	}
 }
 
 // explainVanishing writes up a loss that no node owned up to: a black hole if

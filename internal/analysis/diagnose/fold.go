@@ -12,18 +12,33 @@ import (
 func (d *Diagnoser) loopBehind(e *episode) *episode {
 	// A queue can show before the first packet has been round often enough.
 	const lead = time.Second
-	if e.kind != delayed {
+	if e.kind != delayed || e.delay.hotFor == 0 && e.lost == 0 && e.delay.queueing() == queueAbsent {
 		return nil
 	}
 	return latest(d.losses, func(loop *episode) bool {
-		return loop.kind == looped && loop.span.Near(e.span, lead) && e.span.Start >= loop.span.Start.Add(-lead) &&
+		return loop.kind == looped && loop.span.Near(e.when(), lead) && e.when().Start >= loop.span.Start.Add(-lead) &&
 			loop.onLoop(e.place.Node) && (loop.path == nil || !e.place.Next.Known() || loop.onLoop(e.place.Next))
 	})
 }
 
+// gatherQueues folds into a loop the queues that it filled. A queue shows
+// sooner than a loop does: if one is an incident already, it becomes the loop.
+func (d *Diagnoser) gatherQueues(loop *episode) {
+	for _, e := range d.episodes {
+		if e.kind != delayed || !e.mayMatter() || e.id != "" && loop.id != "" || d.loopBehind(e) != loop {
+			continue
+		}
+		if e.id != "" {
+			loop.id, e.id = e.id, ""
+		}
+		e.foldInto(loop)
+	}
+	loop.changed = false
+}
+
 // foldInto moves what an episode has gathered so far to the one that caused it.
 func (e *episode) foldInto(cause *episode) {
-	cause.extend(e.span)
+	cause.extend(e.when())
 	cause.window = max(cause.window, e.window)
 	if !slices.Contains(cause.filled, e.place) {
 		cause.filled = append(cause.filled, e.place)

@@ -28,7 +28,7 @@ type draft struct {
 // incident writes up an episode as it stands.
 func (d *Diagnoser) incident(e *episode) model.Incident {
 	w := &draft{d: d, e: e, Incident: model.Incident{
-		Span: e.span, Open: !e.closed, Confidence: model.High,
+		Span: e.when(), Open: !e.closed, Confidence: model.High,
 		Breaches: []model.Breach{}, Path: []model.PathHop{}, Affected: []model.Affected{},
 		Culprits: []model.Culprit{}, Bystanders: []model.FlowLabel{},
 	}}

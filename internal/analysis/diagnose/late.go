@@ -84,6 +84,8 @@ func (d *Diagnoser) episodeOf(f *finding, v *slo.Victim) *episode {
 			}
 		}
 		return latest(d.queues[f.place.Node], func(e *episode) bool { return e.place.Meets(f.place) && continues(e) })
+	case looped:
+		return d.circled(v.Span, v.Flow, v.Path)
 	case moved:
 		return latest(d.episodes, func(e *episode) bool { return e.kind == moved && e.place.Node == f.place.Node && continues(e) })
 	default:

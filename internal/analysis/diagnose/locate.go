@@ -27,6 +27,9 @@ type finding struct {
 
 // locate finds the hop that made a victim late, judging each against its own normal.
 func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration, former map[movedKey]*model.Path) finding {
+	if v.Path.Round != nil {
+		return finding{kind: looped, place: nowhere}
+	}
 	excess, usual := d.excesses(v)
 	worst, total := -1, 0.0
 	for i, x := range excess {

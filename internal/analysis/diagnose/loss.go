@@ -125,7 +125,17 @@ func (e *episode) count(ev *model.Event) {
 	}
 }
 
-func (d *Diagnoser) loopEvent(ev *model.Event) {
+// circled returns the loop of packets whose own path shows it, though they arrived.
+func (d *Diagnoser) circled(span model.Span, flow model.Flow, path *model.Path) *episode {
+	round := path.Round
+	last := round.Steps[len(round.Steps)-1]
+	at := model.Place{Node: last.Node, Port: last.Out, Next: round.Steps[0].Node}
+	e := d.loopEvent(&model.Event{Span: span, Kind: model.LoopEvent, Flow: flow, Drop: model.Drop{At: at}, Path: round})
+	e.suffer(flow, path, span)
+	return e
+}
+
+func (d *Diagnoser) loopEvent(ev *model.Event) *episode {
 	e := latest(d.losses, func(e *episode) bool {
 		if e.kind != looped || !e.near(ev.Span) {
 			return false
@@ -140,6 +150,7 @@ func (d *Diagnoser) loopEvent(ev *model.Event) {
 		e.path, e.place = ev.Path, ev.At
 	}
 	e.count(ev)
+	return e
 }
 
 func (e *episode) onLoop(node model.Node) bool {
@@ -148,7 +159,7 @@ func (e *episode) onLoop(node model.Node) bool {
 
 // lostRow ties a flow's loss to its episode, or holds it until one turns up.
 func (d *Diagnoser) lostRow(r lostRow) {
-	if e := d.placedLoss(r.flow, r.path, r.Span); e != nil {
+	if e := d.placedLoss(r.flow, r.path, r.Span); e != nil && e.fit(r.flow, r.path) > sameNode {
 		d.addLost(e, &r)
 	} else if len(d.pending) < maxPending {
 		d.pending = append(d.pending, r)
@@ -161,13 +172,14 @@ func (d *Diagnoser) lostRow(r lostRow) {
 func (d *Diagnoser) settle(due func(*lostRow) bool) {
 	d.pending = slices.DeleteFunc(d.pending, func(r lostRow) bool {
 		e := d.placedLoss(r.flow, r.path, r.Span)
-		if e == nil && due(&r) {
+		if !due(&r) && (e == nil || e.fit(r.flow, r.path) <= sameNode) {
+			return false
+		}
+		if e == nil {
 			e = d.unplacedLoss(&r)
 		}
-		if e != nil {
-			d.addLost(e, &r)
-		}
-		return e != nil
+		d.addLost(e, &r)
+		return true
 	})
 }
 
@@ -176,7 +188,7 @@ func (d *Diagnoser) addLost(e *episode, r *lostRow) {
 	if e.lost == 0 {
 		e.extend(r.Span)
 	}
-	e.sampling = r.sampling
+	e.sampling, e.claimed = r.sampling, e.claimed+r.lost
 	e.suffer(r.flow, r.path, r.Span).lostByRows += r.lost
 }
 
@@ -207,9 +219,11 @@ func (d *Diagnoser) placedLoss(flow model.Flow, path *model.Path, span model.Spa
 	return best
 }
 
+// The parts of a fit, from the weakest.
+const sameNode, onPath, endsHere, named = 1, 3, 4, 8
+
 // fit scores how well an episode explains a flow's loss. Zero is not at all.
 func (e *episode) fit(flow model.Flow, path *model.Path) int {
-	const onPath, named, endsHere = 1, 4, 2
 	hop := path.Index(e.place)
 	for _, place := range e.candidates {
 		hop = max(hop, path.Index(place))
@@ -227,6 +241,9 @@ func (e *episode) fit(flow model.Flow, path *model.Path) int {
 		if path.Partial && hop == len(path.Steps)-1 {
 			fit += endsHere
 		}
+	} else if e.claimed < e.lost && path.Index(model.Place{Node: e.place.Node, Port: model.NoPort}) >= 0 {
+		// A counted loss is laid on the flow's last known path, which it may have left at this node.
+		fit += sameNode
 	}
 	return fit
 }

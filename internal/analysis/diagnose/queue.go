@@ -30,18 +30,19 @@ func (d *Diagnoser) watchPort(row *model.PortRow) {
 		return
 	}
 	e := d.delayAt(port.Place, row.Span)
-	e.extend(row.Span)
+	e.span, e.changed = e.span.Union(row.Span), true
 	facts := &e.delay
-	facts.hotFor += row.Duration() - row.Overlap(facts.hot)
-	facts.hot = facts.hot.Union(row.Span)
 	facts.add(&row.HopStats)
+	facts.stretches.add(row.Span, row.DelayMax)
+	facts.hot, facts.hotFor = facts.stretches.core(facts.at.DelayMax)
 }
 
 func standing(stats *model.HopStats, normal history.Normal) bool {
-	if stats.Marks&model.Contended != 0 {
-		return true
+	if stats.Marks&model.Contended != 0 && stats.Delays == 0 {
+		// One packet sets the mark, so where its delay is given it must stand out too.
+		return stats.DelayMax == 0 || stats.DelayMax > max(standingDelay*normal.Delay, 3*normal.DelayMax)
 	}
-	if !normal.Known || stats.Marks&model.Watched != 0 {
+	if !normal.Known || stats.Marks&model.Watched != 0 && stats.Delays == 0 {
 		return false
 	}
 	queueSeen := stats.Marks&model.QueueSeen != 0
@@ -69,7 +70,7 @@ func (f *delayFacts) add(stats *model.HopStats) {
 	} else {
 		f.at.Merge(&model.HopStats{DelayMax: stats.DelayMax, QueueMax: stats.QueueMax, Marks: stats.Marks})
 	}
-	if stats.Marks&model.QueueSeen != 0 {
+	if stats.Marks&model.QueueSeen != 0 && float64(stats.DelayMax) >= coreShare*float64(f.at.DelayMax) {
 		f.queueSum += uint64(stats.QueueMax)
 		f.queueRows++
 	}
@@ -117,22 +118,33 @@ const (
 )
 
 func (f *delayFacts) queueing() queueing {
+	var queue float64
+	marked := f.at.Marks&model.Contended != 0
 	switch {
-	case f.at.Marks&model.Contended != 0:
+	case f.queueRows > 0:
+		queue = float64(f.queueSum) / float64(f.queueRows)
+	case f.ownSawIt():
+		queue = float64(f.own.QueueMax)
+	case marked && 2*f.hotFor >= f.harm.Duration():
 		return queueClear
-	case f.queueRows == 0 && f.at.Marks&model.Watched != 0:
+	case marked || f.at.Marks&model.Watched != 0:
 		return queuePossible
-	case f.queueRows == 0:
+	default:
 		return queueUnmeasured
 	}
-	queue, normal := float64(f.queueSum)/float64(f.queueRows), float64(f.normal.Queue)
-	switch {
+	switch normal := float64(f.normal.Queue); {
 	case queue >= 4*normal+longQueue/2, f.isChronic() && queue >= longQueue:
 		return queueClear
-	case queue >= 1.5*normal+2:
+	case queue >= 1.5*normal+2, marked:
 		return queuePossible
 	}
 	return queueAbsent
+}
+
+// ownSawIt reports whether the port's own counters cover the worst of the
+// delay. If a heartbeat was lost they do not, and their queue means nothing.
+func (f *delayFacts) ownSawIt() bool {
+	return f.own.Marks&model.QueueSeen != 0 && 2*f.own.DelayMax >= f.at.DelayMax
 }
 
 // isChronic reports whether the port was never seen any better.
