@@ -44,12 +44,15 @@ func Run(ctx context.Context, frames Frames, o Options) (result Result, err erro
 		if result.Senders = len(out.bySender); result.Sent > 0 {
 			result.Took = time.Since(pace.started)
 		}
+		if err == nil {
+			err = out.confirm()
+		}
 		out.close()
 	}()
 	for {
 		frame, err := frames.Next()
 		if errors.Is(err, io.EOF) {
-			return result, out.confirm()
+			return result, nil
 		} else if err != nil {
 			return result, err
 		}
