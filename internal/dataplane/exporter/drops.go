@@ -44,7 +44,7 @@ func (e *Exporter) Dropped(now int64, drop *register.Drop) {
 	c := e.dropCounter(now, drop)
 	r := &c.record
 	if c.times > 0 {
-		c.times, r.Count = 0, 0
+		c.times, r.Count, r.Hops = 0, 0, 0
 		e.timers.hasten(&c.timer, after(now, beat))
 	}
 	if r.Count == 0 {
@@ -53,7 +53,8 @@ func (e *Exporter) Dropped(now int64, drop *register.Drop) {
 	r.Count += drop.Count
 	r.Total += drop.Count
 	r.End = max(r.End, r.Start, now)
-	if drop.Hops > 0 && c.key.class != pathwise.QueueDrop {
+	// The longest path is the likeliest to show a loop.
+	if drop.Hops > r.Hops {
 		r.Hops, r.Source, r.Path = drop.Hops, drop.Source, drop.Path
 	}
 }

@@ -7,14 +7,16 @@ import (
 
 const (
 	maxSteps = 1 << 18
-	// stepRefresh lets a collector that has just started learn the paths in use.
-	stepRefresh = 200 * beat
+	// A node goes round its steps at stepsPerBeat, within these bounds, so that a
+	// collector that has just started learns the paths in use.
+	stepsPerBeat             = 4
+	fastRefresh, slowRefresh = 5 * beat, 200 * beat
 	// stepLife is over two step periods, in each of which a step in use is told.
 	stepLife = 400 * beat
 )
 
 // stepPauses are the waits between a new step's first announcements.
-var stepPauses = [...]int64{beat, 2 * beat, 7 * beat}
+var stepPauses = [...]int64{beat, beat, 2 * beat}
 
 type announcement struct {
 	timer
@@ -45,14 +47,14 @@ func (a *announcement) fire(e *Exporter, now int64, _ register.Reader) {
 		return
 	}
 	e.out.Step(&a.step)
-	pause := stepRefresh
+	pause := min(max(int64(len(e.steps))/stepsPerBeat*beat, fastRefresh), slowRefresh)
 	switch n := int(a.sent); {
 	case n < len(stepPauses):
 		pause = stepPauses[n]
 	case n == len(stepPauses):
 		// Steps that began together are refreshed apart.
 		spread := pathwise.NextPath(a.step.Path, uint32(a.step.Source), a.step.In, a.step.Out)
-		pause = (1 + int64(spread)%(stepRefresh/beat)) * beat
+		pause = (1 + int64(spread)%(pause/beat)) * beat
 	}
 	a.sent = min(a.sent+1, uint8(len(stepPauses)+1))
 	e.timers.set(&a.timer, after(now, pause))

@@ -53,8 +53,10 @@ type Collector struct {
 	started        bool
 	stats          Stats
 
-	nodes   map[uint32]*node
-	ports   int
+	nodes map[uint32]*node
+	ports int
+	// losing has the ports that have lost packets.
+	losing  []*port
 	links   []*port
 	paths   pathTable
 	held    []held

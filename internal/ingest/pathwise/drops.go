@@ -38,7 +38,6 @@ func (c *Collector) drop(n *node, d *wire.Drop) {
 		return
 	}
 	c.drops[key] = dropCounter{d.Total, end, c.now}
-	c.troubleAt = max(c.troubleAt, end)
 
 	e := &c.event
 	*e = model.Event{
@@ -57,25 +56,37 @@ func (c *Collector) drop(n *node, d *wire.Drop) {
 		e.Class = model.ExpiredDrop
 	case wire.OtherDrop:
 	}
+	c.noteTrouble(n.ports[d.Port], e)
 	if e.Class != model.ExpiredDrop {
 		c.out.Event(e)
-		return
+		// A loop can fill a queue, and lose its packets there before they expire.
+		if e.Kind = model.LoopEvent; e.Class != model.QueueDrop || d.Hops < 3 {
+			return
+		}
+		if !d.HasFlow {
+			e.Count = 1
+		}
 	}
 	ref := pathRef{stepKey: stepKey{d.Path, d.Source, d.Hops}, cut: true}
 	if path, whole := c.paths.resolve(ref, c.now); whole || len(c.held) >= maxHeld {
-		c.finishExpiry(e, path)
+		c.finishLoop(e, path)
 	} else {
 		c.held = append(c.held, held{until: c.now.Add(holdFor), ref: ref, event: new(*e)})
 	}
 }
 
-// finishExpiry writes packets that ran out of TTL or hops as a loop, if their
-// path shows one. Otherwise a TTL was merely low, or a path very long.
-func (c *Collector) finishExpiry(e *model.Event, path *model.Path) {
+// finishLoop writes packets that were dropped, or ran out of hops, as a loop if
+// their path shows one. Otherwise a TTL was merely low, or a path very long.
+func (c *Collector) finishLoop(e *model.Event, path *model.Path) {
 	cycle := cycleOf(path)
 	switch {
 	case cycle != nil:
 		e.Kind, e.Path = model.LoopEvent, cycle
+		if e.Class == model.QueueDrop {
+			e.Drop = model.Drop{At: cycle.Place(0)}
+		}
+	case e.Class == model.QueueDrop:
+		return
 	case e.Kind == model.LoopEvent && len(path.Steps) > 1 && path.Steps[1].Node.Known():
 		return
 	}

@@ -31,7 +31,10 @@ type ledger struct {
 	since  model.Time
 	source origin
 	taps   []tap
-	path   pathRef
+	// path is the latest, and suspect the one that a gap would be put down to.
+	// Queued says that the flow met a long queue there.
+	first, path, suspect  pathRef
+	queued, suspectQueued bool
 	// delay is the worst of late, which sets how long a packet may be overdue.
 	delay time.Duration
 	account
@@ -63,18 +66,6 @@ type tap struct {
 	marked, witnessed, closed bool
 	// forsaken has fallen silent and is not waited for. Past counted an earlier life.
 	forsaken, past bool
-}
-
-// routeKey and route tell where flows like a new one went, in case it never arrives.
-type routeKey struct {
-	dst    [16]byte
-	source uint16
-}
-
-type route struct {
-	path pathRef
-	// mixed says that they took more than one path.
-	mixed bool
 }
 
 func (c *Collector) ledger(key *wire.Key, objective bool) *ledger {
@@ -165,7 +156,7 @@ func (c *Collector) delivery(n *node, d *wire.Delivery) {
 		t.takeDrops(row, d)
 		t.end, l.delay = row.End, max(l.delay/2, row.Delay.Max)
 		c.writeRow(ref, facts)
-		c.notePath(l, ref)
+		c.notePath(l, ref, r.Contended != 0)
 	} else if row := c.newRow(&d.Key.Flow, t.end, n.time(d.Last)); t.takeDrops(row, d) {
 		c.writeRow(c.lastPath(l), hopFacts{})
 	}
@@ -178,6 +169,7 @@ func (c *Collector) delivery(n *node, d *wire.Delivery) {
 		asOf = n.time(c.report.Clock)
 	}
 	c.noteMarks(l, at, d, from, asOf)
+	l.suspect, l.suspectQueued = l.path, l.queued
 	c.settle(l)
 }
 
@@ -240,28 +232,4 @@ func (c *Collector) tap(l *ledger, n *node, d *wire.Delivery) int {
 	}
 	l.taps = append(l.taps, t)
 	return len(l.taps) - 1
-}
-
-func (c *Collector) notePath(l *ledger, ref pathRef) {
-	if ref.hops == 0 || l.routed && ref == l.path {
-		return
-	}
-	l.path, l.routed = ref, true
-	key := routeKey{l.key.Dst, l.key.Source}
-	r, known := c.routes[key]
-	if !known && len(c.routes) >= maxRoutes {
-		clear(c.routes)
-	}
-	c.routes[key] = route{ref, r.mixed || known && r.path != ref}
-}
-
-// lastPath returns the flow's own, or else the one path that flows like it took.
-func (c *Collector) lastPath(l *ledger) pathRef {
-	if l.path.hops > 0 {
-		return l.path
-	}
-	if r, known := c.routes[routeKey{l.key.Dst, l.key.Source}]; known && !r.mixed {
-		return r.path
-	}
-	return l.path
 }

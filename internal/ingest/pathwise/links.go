@@ -168,11 +168,11 @@ func (c *Collector) balance(p *port, b *block, received uint32) {
 	if lost <= 0 || sent == 0 {
 		return
 	}
-	c.troubleAt = max(c.troubleAt, b.end)
 	c.event = model.Event{
 		Span: spanOf(was.at.Add(wire.ColourBlock), b.end), Kind: model.DropEvent,
 		Drop:  model.Drop{At: c.place(p.node, p.id), Inferred: true, Reason: "left the port and never reached the next node"},
 		Count: uint64(min(uint32(lost), sent)), Of: uint64(sent),
 	}
+	c.noteTrouble(p, &c.event)
 	c.out.Event(&c.event)
 }

@@ -52,6 +52,8 @@ type checkpoint struct {
 	inOrder count
 	// The last packet was sent or arrived at at. Loss is put between from and to.
 	at, from, to model.Time
+	// path is where a sink's gap is put. It has no hops if that is not known.
+	path pathRef
 	// early puts the loss before what is clean.
 	early bool
 	tap   int
@@ -130,7 +132,7 @@ func (c *Collector) noteMarks(l *ledger, at int, d *wire.Delivery, from, asOf mo
 		l.rebase, l.clean, l.pending = false, max(l.clean, t.last), l.pending[:0]
 		l.lead, l.excused = count{}, count{}
 	case moved:
-		l.expect(checkpoint{sent: t.high(), inOrder: t.total().minus(t.filled()), at: t.last, from: from, to: min(t.last, t.end), tap: at})
+		l.expect(checkpoint{sent: t.high(), inOrder: t.total().minus(t.filled()), at: t.last, from: from, to: min(t.last, t.end), path: l.suspect, tap: at})
 	}
 }
 
@@ -207,7 +209,7 @@ func (c *Collector) settle(l *ledger) {
 				c.await(l)
 				return
 			case lost:
-				l.settled = l.settled.plus(c.writeLoss(l, missing, from, cp.to))
+				l.settled = l.settled.plus(c.writeLoss(l, missing, c.lossPath(l, cp, from), from, cp.to))
 			case unknowable:
 				c.stats.WrittenOff++
 				l.settled, l.excused = l.settled.plus(missing), l.excused.plus(missing)
@@ -245,7 +247,7 @@ func (c *Collector) revisit(waiting []*ledger) []*ledger {
 }
 
 // writeLoss writes a row of lost packets, and returns what it wrote.
-func (c *Collector) writeLoss(l *ledger, missing count, from, to model.Time) count {
+func (c *Collector) writeLoss(l *ledger, missing count, path pathRef, from, to model.Time) count {
 	// The bytes have wrapped as often as best fits the flow's mean packet size.
 	bytes := int64(int32(missing.bytes))
 	if o := &l.source; o.packets > 0 {
@@ -255,6 +257,6 @@ func (c *Collector) writeLoss(l *ledger, missing count, from, to model.Time) cou
 	bytes = max(bytes, 0)
 	row := c.newRow(&l.key.Flow, max(from, to.Add(-ledgerLife)), to)
 	row.Lost, row.LostBytes, l.anyLost = uint64(missing.packets), uint64(bytes), true
-	c.writeRow(c.lastPath(l), hopFacts{})
+	c.writeRow(path, hopFacts{})
 	return count{missing.packets, uint32(bytes)}
 }

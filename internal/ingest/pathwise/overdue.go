@@ -110,7 +110,7 @@ func (c *Collector) settleLead(l *ledger) {
 		return
 	}
 	cp := l.done
-	cp.from, cp.to, cp.early = o.born.Add(-bornSlack/2), l.leadAt, true
+	cp.from, cp.to, cp.path, cp.early = o.born.Add(-bornSlack/2), l.leadAt, l.first, true
 	l.settled, l.pending = l.settled.minus(lead), slices.Insert(l.pending, 0, cp)
 }
 

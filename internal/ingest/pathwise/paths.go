@@ -37,16 +37,26 @@ type step struct {
 	heard, rivalAt model.Time
 }
 
+type exit struct {
+	node, out uint32
+	source    uint16
+}
+
 type pathTable struct {
 	steps map[stepKey]step
 	// whole caches the paths that resolved in full.
 	whole map[pathRef]*model.Path
+	// exits has a way from each source to each port that its packets leave by.
+	exits map[exit]stepKey
 	// sources gives the node behind the 16 bits in a header.
 	sources map[uint16]uint32
 }
 
 func newPathTable() pathTable {
-	return pathTable{steps: map[stepKey]step{}, whole: map[pathRef]*model.Path{}, sources: map[uint16]uint32{}}
+	return pathTable{
+		steps: map[stepKey]step{}, whole: map[pathRef]*model.Path{},
+		exits: map[exit]stepKey{}, sources: map[uint16]uint32{},
+	}
 }
 
 func (c *Collector) step(id uint32, s *wire.Step) {
@@ -69,6 +79,10 @@ func (c *Collector) step(id uint32, s *wire.Step) {
 		}
 	}
 	t.steps[key] = news
+	// The shortest way is kept, since longer ones may go round a loop.
+	if way, ok := t.exits[exit{id, s.Out, s.Source}]; !ok || key.hops <= way.hops {
+		t.exits[exit{id, s.Out, s.Source}] = key
+	}
 	if s.Hops == 0 {
 		t.sources[s.Source] = id
 	} else if before, ok := t.find(stepKey{s.Path, s.Source, s.Hops}, c.now); ok {
@@ -127,6 +141,7 @@ func (t *pathTable) sweep(now model.Time) {
 	for key, s := range t.steps {
 		if now.Sub(s.heard) > stepLife {
 			delete(t.steps, key)
+			delete(t.exits, exit{s.node, s.out, key.source})
 		}
 	}
 }

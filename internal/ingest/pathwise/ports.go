@@ -23,7 +23,11 @@ type port struct {
 	upstream *port
 	sharedAt model.Time
 	arrivals [8]arrival
-	beats    int
+	// losing is the latest spell in which packets were lost here, and full says
+	// that a full queue was all that lost them.
+	losing model.Span
+	full   bool
+	beats  int
 }
 
 func (c *Collector) portOf(n *node, id uint32) *port {

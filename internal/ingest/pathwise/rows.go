@@ -8,8 +8,9 @@ import (
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
-// holdFor is how long a record waits for its path: three of its announcements.
-const holdFor = 400 * time.Millisecond
+// holdFor is how long a record waits for its path: several announcements of a
+// new one, or two rounds of a small network's.
+const holdFor = 1100 * time.Millisecond
 
 // hopFacts is what a row says about its hops, which means nothing without the path.
 type hopFacts struct {
@@ -81,7 +82,7 @@ func (c *Collector) release(all bool) {
 		case h.row != nil:
 			c.finishRow(h.row, path, whole, h.facts)
 		default:
-			c.finishExpiry(h.event, path)
+			c.finishLoop(h.event, path)
 		}
 		return true
 	})

@@ -225,7 +225,7 @@ func TestUnresolvedHopsAreShownAsSuch(t *testing.T) {
 	n := newNetwork(t, 1, 4)
 	n.lose = func(node int) bool { return node == 2 }
 	n.every(0, 10*ms, time.Second, func() { n.send(trip{dport: watchedPort, route: []int{1, 2, 3, 4}}) })
-	n.run(2 * time.Second)
+	n.run(3 * time.Second)
 	if got := n.total(watchedPort).Packets; got != 100 || nodesOf(n.flows[0].Path) != "1  3 4" || n.collector.Stats().Unresolved == 0 {
 		t.Errorf("%d packets by %q", got, nodesOf(n.flows[0].Path))
 	}
@@ -274,11 +274,12 @@ func TestSavedPathsSpareTheWait(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		n.run(2600 * ms)
+		n.lose = func(node int) bool { return node == 2 && n.now < 4*time.Second }
+		n.run(3500 * ms)
 		if got := nodesOf(n.flows[0].Path); (got == "1 2 3 4") != restore {
 			t.Errorf("restored: %v, path %q", restore, got)
 		}
-		n.run(23 * time.Second)
+		n.run(6 * time.Second)
 		if got := nodesOf(n.flows[len(n.flows)-1].Path); got != "1 2 3 4" {
 			t.Errorf("after the announcements came round, the path is %q", got)
 		}

@@ -217,7 +217,7 @@ type Drop struct {
 	// Total runs on. Count is the part of it that fell from Start to End.
 	Total, Count uint64
 	Start, End   int64
-	// Hops, if not 0, Source and Path are from the latest packet's header.
+	// Hops, if not 0, Source and Path are from the packet that had come furthest.
 	Hops   uint8
 	Source uint16
 	Path   uint32
