@@ -3,6 +3,7 @@ package decode
 import (
 	"encoding/binary"
 
+	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/packet"
 	"github.com/hopsight/hopsight/internal/wire/report"
@@ -30,6 +31,9 @@ func (d *Decoder) convincing(b []byte) bool {
 	switch {
 	case q.hasINT:
 		return true
+	case d.reader.Version == report.HostINT:
+		// Its other kind of report always holds INT.
+		return r.Gap.Count > 0 && b[1] == byte(report.Dropped) && q.Flow.Kind == model.PortFlow && r.Inner[0] == 0x45
 	case q.Version != 0 && r.InnerType == report.InnerEthernet:
 		return true
 	case q.Version != 0:
@@ -52,7 +56,7 @@ func likelyIP(b []byte) bool {
 	if size := 4 * int(b[0]&0xf); size <= len(b) && packet.Checksum(b[:size]) == 0 {
 		return true
 	}
-	return b[0] == 0x45 && be.Uint16(b[2:]) <= jumboFrame && be.Uint16(b[6:])&0x9fff == 0 && (usualProto(b[9]) || be.Uint16(b[10:]) == 0)
+	return b[0] == 0x45 && be.Uint16(b[2:]) <= jumboFrame && be.Uint16(b[6:])&0x9fff == 0 && usualProto(b[9])
 }
 
 func usualProto(proto uint8) bool {
@@ -98,6 +102,8 @@ func (q *subject) convincingINT(marked bool) bool {
 	switch {
 	case h.Mode == inthdr.Destination:
 		return marked && h.NPT == inthdr.NPTPayload && h.ShimLength > 0 && q.intAt+h.Size <= len(q.Data)
+	case h.Mode == inthdr.MX && !q.likelyMX():
+		return false
 	case marked || h.Carrier == inthdr.OverGPE || h.Carrier == inthdr.OverGeneve:
 		return true
 	case h.Layout == inthdr.LayoutUnknown || h.Bitmap == 0 && h.DSInstructions == 0:
@@ -109,11 +115,24 @@ func (q *subject) convincingINT(marked bool) bool {
 	case h.Domain == 0 && h.DSInstructions|h.DSFlags != 0, h.Bitmap&reservedBits != 0:
 		return false
 	case h.Mode == inthdr.MX:
-		return be.Uint16(q.Data[q.intAt+6:]) == 0 && (h.Domain != 0 || len(h.Source) == 0) && len(h.Source) <= 64
+		return h.NPT != inthdr.NPTTransport || h.Original <= 0xff
 	case h.Domain == 0:
 		return int(h.HopWords) == h.Layout.Words(h.Bitmap)
 	}
 	return h.Bitmap&inthdr.NodeID != 0 && int(h.HopWords) <= h.Layout.Words(h.Bitmap)+4 && h.Remaining <= 64 && h.DSFlags&0xff == 0
+}
+
+// likelyMX makes up for how little there is to check in an MX header.
+func (q *subject) likelyMX() bool {
+	const mostSource = 32
+	h := &q.hdr
+	if h.Carrier == inthdr.OverTransport && be.Uint16(q.Data[q.intAt+6:]) != 0 || h.Bitmap&reservedBits != 0 && h.Bitmap>>8 != 0 {
+		return false
+	}
+	if h.Hops > 0 || h.ShimLength == inthdr.HeaderLen/4 {
+		return true
+	}
+	return h.Domain != 0 && h.DSInstructions != 0 && h.Bitmap&inthdr.NodeID != 0 && 4*int(h.ShimLength) <= inthdr.HeaderLen+mostSource
 }
 
 // markers remembers the DSCP values and UDP ports that have marked INT.

@@ -79,6 +79,8 @@ func (s *sender) formatFindings() findings {
 	}
 	f.add(s.drops > 0, "Set the node's profile: tofino or fabric-tna, or spec for the numbers alone.",
 		"Its drop codes are put in words by the lists of Tofino's switch.p4 and fabric-tna; its program may number them otherwise.")
+	f.add(s.cadence != nil && s.onChange, "Have it report all packets of the flows under an objective. If it already does, set its profile to tofino.",
+		"It repeats each flow once a second and skips the packets between, so it is taken to report on change: its reports give no rates or percentiles.")
 	f.add(s.postcards > 0 && s.format == report.V05.String() && !s.onChange,
 		"If it reports only on change, as SD-Fabric and SONiC do by default, set its profile to fabric-tna or tofino-on-change.",
 		"It is assumed to report every watched packet.")

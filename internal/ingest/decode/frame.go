@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/intsight"
 	"github.com/hopsight/hopsight/internal/wire/packet"
 	"github.com/hopsight/hopsight/internal/wire/pathwise"
@@ -52,7 +53,7 @@ func (d *Decoder) telemetry(p *packet.Packet) bool {
 	d.in.from, d.in.to, d.in.port = p.Flow.Src, p.Flow.Dst, p.Flow.DstPort
 	switch p.Flow.Proto {
 	case packet.ProtoUDP:
-		if p.HasPayload() && d.datagram(reportBytes(p)) {
+		if p.HasPayload() && !startsWithShim(p.Payload()) && d.datagram(reportBytes(p)) {
 			return true
 		}
 		if isTagged(p) {
@@ -86,4 +87,11 @@ func reportBytes(p *packet.Packet) []byte {
 // nodes count it, so a capture of it adds nothing.
 func isTagged(p *packet.Packet) bool {
 	return p.Flow.DstPort == pathwise.DefaultPort && pathwise.IsHeader(p.Payload())
+}
+
+// startsWithShim reports whether a UDP payload starts with INT. The shim of the
+// older versions starts like a 0.5 report, but has a length where that has zeros.
+func startsWithShim(b []byte) bool {
+	var h inthdr.Header
+	return len(b) > 2 && b[0] <= 3 && b[2] != 0 && h.Parse(b) == nil
 }

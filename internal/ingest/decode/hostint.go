@@ -58,10 +58,10 @@ func (d *Decoder) useHostINT(s *sender, o *observation) {
 
 // oneWay sets the delay from source to sink, as far as their clocks allow.
 func (d *Decoder) oneWay(o *observation, source, sink *inthdr.Hop) {
-	if source.Has&sink.Has&inthdr.IngressTime == 0 || source.Ingress == 0 || sink.Ingress == 0 {
+	if source.Has&inthdr.IngressTime == 0 || sink.Has&inthdr.EgressTime == 0 || source.Ingress == 0 || sink.Egress == 0 {
 		return
 	}
-	difference, pair := uint32(sink.Ingress-source.Ingress), [2]uint32{source.Node, sink.Node}
+	difference, pair := uint32(sink.Egress-source.Ingress), [2]uint32{source.Node, sink.Node}
 	f := d.floors[pair]
 	if f == nil {
 		if len(d.floors) >= maxNodes {

@@ -22,6 +22,9 @@ func (d *Decoder) live(p *packet.Packet) bool {
 		return true
 	}
 	h := &q.hdr
+	if d.taggedReport() {
+		return true
+	}
 	key := senderKey{kind: liveSender}
 	if h.Hops > 0 && h.Bitmap&inthdr.NodeID != 0 {
 		var top inthdr.Hop
@@ -43,6 +46,21 @@ func (d *Decoder) live(p *packet.Packet) bool {
 		d.emit(o)
 	}
 	return true
+}
+
+// taggedReport decodes the subject as reports, if it is a datagram of them that
+// was itself given an INT header on its way to the collector.
+func (d *Decoder) taggedReport() bool {
+	q := d.quoted
+	if q.Flow.Proto != packet.ProtoUDP || !q.HasPayload() || q.tunnel.Kind != model.NoFlow {
+		return false
+	}
+	d.in.port = q.Flow.DstPort
+	if d.datagram(reportBytes(&q.Packet)) {
+		return true
+	}
+	d.quoted = q
+	return false
 }
 
 // findLive looks for INT in the subject and in the tunnels that it carries, and

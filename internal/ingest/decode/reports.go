@@ -121,9 +121,7 @@ func (d *Decoder) useReport(s *sender) {
 	if d.watch != nil {
 		d.watch(d.describeReport(s, false))
 	}
-	if s.profile != nil && s.profile.OnChange {
-		o.Sampling = model.OnChange
-	}
+	o.Sampling = d.sampling(s, o)
 	if d.reader.Version == report.HostINT {
 		d.useHostINT(s, o)
 		return

@@ -72,6 +72,8 @@ type sender struct {
 	exceeded, overMTU, unfit, misfits uint64
 	onChange                          bool
 
+	cadence *cadence
+
 	// splits says that it sends its own hop apart from the stack.
 	splits, listed bool
 	half           *half

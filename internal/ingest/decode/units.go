@@ -112,8 +112,11 @@ func (n *node) studyClock(stamp uint64, now model.Time) {
 	if elapsed < clockSpan<<min(n.tries, 5) {
 		return
 	}
-	for _, tick := range [...]time.Duration{time.Nanosecond, time.Microsecond} {
+	for _, tick := range [...]time.Duration{time.Microsecond, time.Nanosecond} {
 		expected := int64(elapsed / tick)
+		if !n.wide && expected >= 3<<30 {
+			continue // near a whole wrap, any slow clock would fit
+		}
 		miss := int64(stamp-n.clock.value) - expected
 		if !n.wide {
 			miss = int64(int32(miss))

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
+	"github.com/hopsight/hopsight/internal/wire/packet"
 )
 
 const (
@@ -23,6 +24,17 @@ const (
 // size05 is the size of all the headers, by next protocol.
 var size05 = [...]int{header05, header05 + 12, header05 + 16, header05 + 24, header05 + 4}
 
+// headerSize05 allows for the releases of host-int that leave out the sink's id.
+func headerSize05(b []byte) int {
+	isIPv4At := func(at int) bool {
+		return len(b) > at+9 && b[at] == 0x45 && (b[at+9] == packet.ProtoTCP || b[at+9] == packet.ProtoUDP)
+	}
+	if b[0] == nextHostLatency && isIPv4At(header05) && !isIPv4At(header05+4) {
+		return header05
+	}
+	return size05[b[0]]
+}
+
 func (r *Reader) reset05(b []byte) error {
 	if len(b) < size05[b[0]] {
 		return ErrShort
@@ -37,7 +49,9 @@ func (r *Reader) reset05(b []byte) error {
 	case nextHostGap:
 		r.Version, r.Node = HostINT, be.Uint32(b[header05+4:])
 	case nextHostLatency:
-		r.Version, r.Node = HostINT, be.Uint32(b[header05:])
+		if r.Version, r.HasNode = HostINT, headerSize05(b) > header05; r.HasNode {
+			r.Node = be.Uint32(b[header05:])
+		}
 	}
 	r.rest = b
 	return nil
@@ -64,7 +78,7 @@ func (r *Report) parse05(b []byte) {
 	} else {
 		hop.Ingress, hop.Has = uint64(be.Uint32(b[8:])), hop.Has|inthdr.IngressTime
 	}
-	r.setInner(b[size05[b[0]]:])
+	r.setInner(b[headerSize05(b):])
 }
 
 func mdBits10(b []byte) uint8 { return uint8(be.Uint16(b[1:])>>7) & 0x3f }

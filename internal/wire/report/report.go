@@ -88,8 +88,6 @@ const (
 	WrongInnerType
 	// Cut is a report that claims more bytes than are there.
 	Cut
-	// ShortMDLength is an MD Length that leaves out some of the metadata.
-	ShortMDLength
 )
 
 // Sizes in bytes.
