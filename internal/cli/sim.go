@@ -101,6 +101,9 @@ func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir s
 	fmt.Fprintf(&text, "What really happened is in %s. To diagnose it from the reports alone:\n\n", filepath.Join(dir, sim.TruthFile))
 	fmt.Fprintf(&text, "  hopsight analyze %s --config %s\n",
 		shellWord(filepath.Join(dir, sim.ReportsFile)), shellWord(filepath.Join(dir, sim.ConfigFile)))
+	if opts.Telemetry == sim.IntSight {
+		text.WriteString("\nIntSight's reports give flows and paths as numbers that only its controller can explain, so expect no names or ports.\n")
+	}
 	_, err = io.WriteString(cmd.OutOrStdout(), text.String())
 	return err
 }

@@ -87,7 +87,8 @@ func New(cfg Config) *Node {
 }
 
 // Forward handles a packet that leaves the node, and returns it as it leaves.
-// What is not IP, is a fragment, or was not tagged by a source passes untouched.
+// What is not IP, is a fragment, ends before its transport header, or was not
+// tagged by a source passes untouched.
 func (n *Node) Forward(frame []byte, pass *Pass) []byte {
 	if !n.parse(frame) {
 		return frame
@@ -128,7 +129,8 @@ func (n *Node) Drop(frame []byte, pass *Pass, reason uint8) {
 }
 
 func (n *Node) parse(frame []byte) bool {
-	return n.packet.ParseEthernet(frame) == nil && n.packet.Version != 0 && !n.packet.IsFragment() && n.packet.TransportAt <= len(frame)
+	p := &n.packet
+	return p.ParseEthernet(frame) == nil && p.Version != 0 && !p.IsFragment() && p.TransportAt < len(frame) && p.TransportAt < p.IPAt+p.Length
 }
 
 func (n *Node) hop(pass *Pass) inthdr.Hop {
