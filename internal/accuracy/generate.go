@@ -60,7 +60,7 @@ type draft struct {
 func Generate(seed uint64) Case {
 	d := &draft{Rand: rand.New(rand.NewPCG(seed, 0xacc)), Case: Case{Seed: seed, Plan: PlanOf(seed)}}
 	d.speed = pick(d, 20e6, 30e6, 50e6)
-	d.limit = pick[time.Duration](d, 10, 15, 20, 30) * time.Millisecond
+	d.limit = time.Duration(pick(d, 10, 15, 20, 30)) * time.Millisecond
 	d.start = d.time(2500*time.Millisecond, 3500*time.Millisecond)
 	d.layNetwork()
 	d.watch()
