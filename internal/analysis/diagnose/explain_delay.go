@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -125,8 +126,8 @@ func (w *draft) explainContention(queue queueing) {
 	if queue != queueClear {
 		w.doubt(model.Medium)
 	}
-	if lost := w.lostInAll(); lost > 0 && w.e.lost > 0 && !w.e.drop.Inferred {
-		w.say("%s lost there, reported by the node: %s.", wasOrWere(lost), w.e.drop.Reason)
+	if lost := w.lostInAll(); w.e.lost > 0 && !w.e.drop.Inferred {
+		w.say("%s lost there, reported by the node: %s.", wasOrWere(w.e.lost), cmp.Or(w.e.drop.Reason, "no reason given"))
 	} else if lost > 0 {
 		w.say("%s lost while the queue stood: inferred, as no node reported them.", wasOrWere(lost))
 	}

@@ -17,8 +17,18 @@ func (d *Diagnoser) loopBehind(e *episode) *episode {
 	}
 	return latest(d.losses, func(loop *episode) bool {
 		return loop.kind == looped && loop.span.Near(e.when(), lead) && e.when().Start >= loop.span.Start.Add(-lead) &&
-			loop.onLoop(e.place.Node) && (loop.path == nil || !e.place.Next.Known() || loop.onLoop(e.place.Next))
+			loop.onLoop(e.place.Node) && (loop.path == nil || loop.goesBy(e.place))
 	})
+}
+
+// goesBy reports whether a loop's packets leave by a place.
+func (e *episode) goesBy(place model.Place) bool {
+	for i, step := range e.path.Steps {
+		if place.Meets(model.Place{Node: step.Node, Port: step.Out, Next: e.path.Steps[(i+1)%len(e.path.Steps)].Node}) {
+			return true
+		}
+	}
+	return false
 }
 
 // gatherQueues folds into a loop the queues that it filled. A queue shows

@@ -82,11 +82,17 @@ func (d *Diagnoser) explainDrop(ev *model.Event, at model.Place) *episode {
 	// Packets that go missing, or are dropped with no reason given, at a port
 	// whose queue is standing have fallen off that queue.
 	if e == nil && (ev.Inferred || ev.Class == model.UnexplainedDrop) {
-		if e = d.hotAt(at, ev.Span); e != nil && e.delay.queueing() == queueUnmeasured {
+		if e = d.hotAt(at, ev.Span); e != nil && !e.delay.mayOverflowUnseen(ev) {
 			return nil
 		}
 	}
 	return e
+}
+
+// mayOverflowUnseen reports whether a drop with no reason can be put down to
+// the queue. Nodes that mark their queue also report what falls off it.
+func (f *delayFacts) mayOverflowUnseen(ev *model.Event) bool {
+	return f.queueing() == queueClear && (!ev.Inferred || f.at.Marks&model.Watched == 0)
 }
 
 // openLoss opens an episode for a loss that has a place. If the loss was
@@ -204,7 +210,7 @@ func (d *Diagnoser) placedLoss(flow model.Flow, path *model.Path, span model.Spa
 		if fit > 0 && e.span.Near(span, 0) {
 			fit++
 		}
-		if fit > bestFit || fit > 0 && fit == bestFit && e.lost > best.lost {
+		if fit > bestFit || fit > 0 && fit == bestFit && e.lost+best.claimed > best.lost+e.claimed {
 			best, bestFit = e, fit
 		}
 	}
@@ -241,8 +247,9 @@ func (e *episode) fit(flow model.Flow, path *model.Path) int {
 		if path.Partial && hop == len(path.Steps)-1 {
 			fit += endsHere
 		}
-	} else if e.claimed < e.lost && path.Index(model.Place{Node: e.place.Node, Port: model.NoPort}) >= 0 {
-		// A counted loss is laid on the flow's last known path, which it may have left at this node.
+	} else if e.claimed < e.lost && path.Index(model.Place{Node: e.place.Node, Port: model.NoPort}) >= 0 || !path.Resolved() {
+		// A counted loss is laid on the flow's last known path, which it may
+		// have left at this node, or which may not be known at all.
 		fit += sameNode
 	}
 	return fit
@@ -261,16 +268,21 @@ func (d *Diagnoser) unplacedLoss(r *lostRow) *episode {
 		return longest
 	}
 	// The last node counted the loss, so it arose before that node.
-	links := placesOf(r.path, max(len(r.path.Steps)-1, min(len(r.path.Steps), 1)))
+	var links []model.Place
+	if r.path.Resolved() && len(r.path.Steps) > 1 {
+		links = placesOf(r.path, len(r.path.Steps)-1)
+	}
 	e := latest(d.losses, func(e *episode) bool {
 		return e.kind == lostSomehow && e.near(r.Span) &&
-			(e.victims[r.flow] != nil || len(shared(e.candidates, links)) > 0 || len(e.candidates)+len(links) == 0)
+			(e.victims[r.flow] != nil || len(shared(e.candidates, links)) > 0 || len(e.candidates) == 0 || len(links) == 0)
 	})
 	if e == nil {
 		e = d.open(lostSomehow, nowhere, r.Span)
-		e.candidates = links
-	} else if both := shared(e.candidates, links); len(both) > 0 {
+	}
+	if both := shared(e.candidates, links); len(both) > 0 {
 		e.candidates = both
+	} else if len(e.candidates) == 0 {
+		e.candidates = links
 	}
 	return e
 }

@@ -72,7 +72,7 @@ func (p *Port) Hold(until model.Time) { p.heldUntil = max(p.heldUntil, until) }
 
 // Learn counts a calm row towards the port's normal.
 func (p *Port) Learn(row *model.PortRow) {
-	if row.Start < p.heldUntil || row.Delays == 0 && row.DelayMax == 0 && row.Marks&model.QueueSeen == 0 {
+	if row.Start < p.heldUntil || row.Packets == 0 || row.Delays == 0 && row.DelayMax == 0 && row.Marks&model.QueueSeen == 0 {
 		return
 	}
 	if row.Start >= p.openUntil {
