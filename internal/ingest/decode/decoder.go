@@ -88,6 +88,9 @@ type arrival struct {
 	socket bool
 	// snapped says that the capture kept only its start.
 	snapped bool
+	// used and rejected are what became of it.
+	used     bool
+	rejected string
 }
 
 // New returns a decoder. cfg may be nil.
@@ -123,7 +126,8 @@ func (d *Decoder) Datagram(t model.Time, from model.Addr, payload []byte) {
 }
 
 func (d *Decoder) begin(t model.Time, frame uint64) {
-	d.in = arrival{time: t, frame: frame}
+	d.in = arrival{}
+	d.in.time, d.in.frame = t, frame
 	d.counts.packets++
 	if !d.started {
 		d.started, d.covered, d.latest = true, t.Floor(time.Second), t

@@ -148,6 +148,9 @@ func TestLyingLengthsAreRejectedWithTheirReason(t *testing.T) {
 			bad[at] = value
 		}
 		r := decodeAll(reportFrame("192.0.2.1", good), reportFrame("192.0.2.1", bad))
+		used, reason := r.Outcome()
+		equal(t, "used", used, false)
+		contains(t, reason, want)
 		equal(t, "sightings", len(r.sightings), 1)
 		equal(t, "rejected", r.Senders()[0].Rejected, 1)
 		contains(t, r.text(), "#2 rejected: ", want)

@@ -29,7 +29,8 @@ func (d *Decoder) start(s *sender, kind model.SightingKind) *observation {
 	o.Hops, o.raw, o.from, o.bmv2 = hops, o.raw[:0], s, false
 	o.Time, o.Kind, o.Sender = d.in.time, kind, s.Sender
 	if q.Version != 0 {
-		o.Flow, o.Length, o.Packet, o.TTL = q.Flow, q.length(), q.fingerprint(), q.TTL
+		o.Length, o.Packet, o.TTL = q.length(), q.fingerprint(), q.TTL
+		o.Flow = q.Flow
 	} else {
 		o.Packet = model.Mix(d.counts.records, d.counts.packets) // joins with nothing
 	}

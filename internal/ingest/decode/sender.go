@@ -40,6 +40,11 @@ type senderKey struct {
 	kind     senderKind
 }
 
+// equals is == without the call to compare memory, which costs more than it saves here.
+func (k *senderKey) equals(o *senderKey) bool {
+	return k.id == o.id && k.from == o.from && k.unit == o.unit && k.to == o.to && k.kind == o.kind && k.hasID == o.hasID
+}
+
 type endpoint struct {
 	addr model.Addr
 	port uint16
@@ -126,7 +131,7 @@ func newSenderTable() senderTable {
 
 func (t *senderTable) find(key *senderKey) *sender {
 	slot := &t.cache[model.Mix(key.from.Lo, uint64(key.id)<<8|uint64(key.unit))%uint64(len(t.cache))]
-	if s := *slot; s != nil && s.key == *key {
+	if s := *slot; s != nil && s.key.equals(key) {
 		return s
 	}
 	s := t.byKey[*key]

@@ -69,6 +69,10 @@ func (d *Decoder) Totals() Totals {
 	return t
 }
 
+// Outcome says whether the latest packet gave a record, and why the last of its
+// rejected reports was rejected. A duplicate gives neither.
+func (d *Decoder) Outcome() (used bool, rejected string) { return d.in.used, d.in.rejected }
+
 // accept counts one record of a sender.
 func (d *Decoder) accept(s *sender, format string) {
 	if format != s.format {
@@ -79,6 +83,7 @@ func (d *Decoder) accept(s *sender, format string) {
 	s.records++
 	s.last = max(s.last, d.in.time)
 	d.counts.records++
+	d.in.used = true
 }
 
 // maxReasons bounds the table of reasons, should some error's text vary.
@@ -96,6 +101,7 @@ func (d *Decoder) reject(s *sender, err error) {
 	if len(d.counts.reasons) >= maxReasons && d.counts.reasons[reason] == 0 {
 		reason = "other reasons"
 	}
+	d.in.rejected = reason
 	d.counts.rejected++
 	d.counts.reasons[reason]++
 	if s != nil {

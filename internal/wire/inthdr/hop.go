@@ -91,7 +91,8 @@ const (
 // Read fills h from b, which must hold l.Words(bitmap & Measured) words, or
 // one word under LayoutUnknown.
 func (h *Hop) Read(b []byte, bitmap Bitmap, l Layout) {
-	*h = Hop{In: NoPort, Out: NoPort}
+	*h = Hop{}
+	h.In, h.Out = NoPort, NoPort
 	switch l {
 	case LayoutNetronome:
 		h.readNetronome(b, bitmap)

@@ -124,7 +124,7 @@ type Fields struct {
 // Parse reads a frame of the given pcap link type. A frame that is not IP is
 // no error. After ErrExtension the addresses are still valid.
 func (p *Packet) Parse(link uint16, b []byte) error {
-	p.Data, p.Fields = b, Fields{}
+	p.reset(b)
 	switch link {
 	case LinkEthernet:
 		return p.afterLink(12, EthernetLen)
@@ -150,13 +150,13 @@ func (p *Packet) Parse(link uint16, b []byte) error {
 
 // ParseEthernet reads an Ethernet frame.
 func (p *Packet) ParseEthernet(b []byte) error {
-	p.Data, p.Fields = b, Fields{}
+	p.reset(b)
 	return p.afterLink(12, EthernetLen)
 }
 
 // ParseIP reads an IPv4 or IPv6 packet.
 func (p *Packet) ParseIP(b []byte) error {
-	p.Data, p.Fields = b, Fields{}
+	p.reset(b)
 	return p.ip(0)
 }
 
@@ -165,8 +165,13 @@ func (p *Packet) ParseEtherType(etherType uint16, b []byte) error {
 	if etherType == EtherBridged {
 		return p.ParseEthernet(b)
 	}
-	p.Data, p.Fields = b, Fields{}
+	p.reset(b)
 	return p.network(etherType, 0)
+}
+
+func (p *Packet) reset(b []byte) {
+	*p = Packet{}
+	p.Data = b
 }
 
 func (p *Packet) afterLink(typeAt, size int) error {

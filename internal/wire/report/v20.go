@@ -12,7 +12,8 @@ func (r *Reader) reset20(b []byte) error {
 		return ErrShort
 	}
 	word := be.Uint32(b)
-	r.Group = Group{Version: V20, Unit: uint8(word>>22) & 0x3f, Sequence: word & (1<<22 - 1), Node: be.Uint32(b[4:]), HasNode: true}
+	r.Version, r.Unit, r.Sequence = V20, uint8(word>>22)&0x3f, word&(1<<22-1)
+	r.Node, r.HasNode = be.Uint32(b[4:]), true
 	r.rest = b[GroupLen:]
 	// A MAC address can look like an individual header, but a real header is not
 	// followed by an EtherType and a matching IP header at just this place.
