@@ -54,6 +54,7 @@ func (t *mirrorPlane) copy(p *packet, egress bool) {
 	}
 	t.sequences[n.Index]++
 	t.buffer = append(h.Append(t.buffer[:0]), p.frame...)
-	t.buffer = append(t.buffer, make([]byte, min(p.flow.Size, mirrorCut)-len(p.frame))...)
+	var payload [mirrorCut]byte
+	t.buffer = append(t.buffer, payload[len(p.frame):min(p.flow.Size, mirrorCut)]...)
 	t.s.sendIP(n, protoGRE, t.buffer)
 }
