@@ -54,6 +54,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newDecodeCommand())
 
 	// Watch a live network.
+	root.AddCommand(newAgentCommand())
 
 	// Ask what happened.
 	root.AddCommand(newStatusCommand(), newIncidentsCommand(), newWhyCommand(), newFlowsCommand(), newDropsCommand())

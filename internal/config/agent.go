@@ -13,6 +13,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config/strict"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/units"
+	"github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
 // AgentMode is the kind of telemetry that agents make.
@@ -76,11 +77,11 @@ type AgentQueue struct {
 // WithDefaults returns the section with a value in every field.
 func (a Agent) WithDefaults() Agent {
 	a.Mode = cmp.Or(a.Mode, PathwiseMode)
-	a.UDPPort = cmp.Or(a.UDPPort, 33122)
+	a.UDPPort = cmp.Or(a.UDPPort, pathwise.DefaultPort)
 	a.AckTimeout = cmp.Or(a.AckTimeout, 2*time.Second)
 	a.MinTTL = cmp.Or(a.MinTTL, 16)
 	a.MaxHops = cmp.Or(a.MaxHops, 8)
-	a.MaxFlows = cmp.Or(a.MaxFlows, 16384)
+	a.MaxFlows = cmp.Or(a.MaxFlows, 65536)
 	a.ReportRate = cmp.Or(a.ReportRate, 100000)
 	return a
 }

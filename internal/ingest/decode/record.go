@@ -140,6 +140,8 @@ func (d *Decoder) describeReport(s *sender, duplicate bool) *Record {
 	case r.Gap.Count > 0:
 		rec.Drop = &DropRecord{Reason: fmt.Sprintf("missing from node %d's sequence, from number %d", r.Gap.Source, r.Gap.Sequence), Count: r.Gap.Count}
 	case r.Flags&report.Dropped == 0:
+	case len(r.ReasonWords()) > 0:
+		rec.Drop = &DropRecord{Code: new(uint32(r.Reason)), Reason: model.Printable(string(r.ReasonWords()))}
 	case r.HasReason():
 		rec.Drop = &DropRecord{Code: new(uint32(r.Reason)), Reason: s.reasons()[r.Reason].Text}
 	default:

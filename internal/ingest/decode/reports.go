@@ -187,6 +187,15 @@ func (d *Decoder) markDropped(s *sender, o *observation) {
 		o.Drop.Reason, o.Drop.Class = reason.Text, reason.Class
 		s.drops++
 	}
+	if words := r.ReasonWords(); len(words) > 0 {
+		if string(words) != s.words {
+			s.words = model.Printable(string(words))
+		}
+		o.Drop.Reason = s.words
+		if o.Drop.Class == model.UnexplainedDrop {
+			o.Drop.Class = model.OtherDrop
+		}
+	}
 }
 
 func (s *sender) reasons() *profile.Reasons {

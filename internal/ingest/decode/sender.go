@@ -64,6 +64,8 @@ type sender struct {
 	records, rejected uint64
 	// reason is why the latest rejection was one.
 	reason string
+	// words is the latest drop reason that came in words, kept so that a repeat does not allocate.
+	words string
 	// What the reports were: whole paths, postcards, drops with a reason, repeats
 	// of another report, and ones with nothing to use.
 	paths, postcards, drops, repeats, empty uint64

@@ -1,0 +1,149 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"golang.org/x/sys/unix"
+
+	"github.com/hopsight/hopsight/internal/dataplane/agent/kernel"
+)
+
+const (
+	parkingSlots = 1 << 13
+	reportRing   = 1 << 22
+)
+
+// programs is the eBPF half of one agent.
+type programs struct {
+	kernel.AgentMaps
+	kernel.AgentVariables
+	in, out, queue *ebpf.Program
+	// drop is nil if drops cannot be traced, and noTracing then says why.
+	drop      *ebpf.Program
+	noTracing error
+	// readsKernel says that the programs can read a qdisc's backlog.
+	readsKernel bool
+	closers     []interface{ Close() error }
+}
+
+// kernelTypes is the running kernel's description of itself.
+var kernelTypes = sync.OnceValues(btf.LoadKernelSpec)
+
+// loadOptions are for tests, apart from maxFlows.
+type loadOptions struct {
+	maxFlows  uint32
+	stopClock bool
+	// noCast reads the kernel as those before 6.2 must.
+	noCast bool
+}
+
+func loadPrograms(o loadOptions) (*programs, error) {
+	spec, err := kernel.LoadAgent()
+	if err != nil {
+		return nil, err
+	}
+	types, noTypes := kernelTypes()
+	p := &programs{readsKernel: noTypes == nil && mayTrace()}
+	var cast *btf.Func
+	spec.Maps[kernel.AgentMapSources].MaxEntries = o.maxFlows
+	spec.Maps[kernel.AgentMapDeliveries].MaxEntries = o.maxFlows
+	spec.Maps[kernel.AgentMapPacketReports].MaxEntries = reportRing
+	err = errors.Join(
+		spec.Variables[kernel.AgentVarMayReadKernel].Set(p.readsKernel),
+		spec.Variables[kernel.AgentVarHasKernelContext].Set(p.readsKernel && !o.noCast && types.TypeByName("bpf_cast_to_kern_ctx", &cast) == nil),
+		spec.Variables[kernel.AgentVarClockIsStopped].Set(o.stopClock),
+		spec.Variables[kernel.AgentVarSlotsPerCpu].Set(uint32(max(parkingSlots/ebpf.MustPossibleCPU(), 1))))
+	if err != nil {
+		return nil, err
+	}
+
+	// The tracer loads by itself, since the rest can do without it.
+	tracer := spec.Copy()
+	delete(spec.Programs, kernel.AgentProgHopsightDrop)
+	loaded, err := ebpf.NewCollection(spec)
+	if err != nil {
+		return nil, explainLoad(err)
+	}
+	p.in, p.out = loaded.Programs[kernel.AgentProgHopsightIn], loaded.Programs[kernel.AgentProgHopsightOut]
+	p.queue = loaded.Programs[kernel.AgentProgHopsightQueue]
+	for _, program := range loaded.Programs {
+		p.closers = append(p.closers, program)
+	}
+	for _, m := range loaded.Maps {
+		p.closers = append(p.closers, m)
+	}
+	p.noTracing = p.loadTracer(tracer, loaded.Maps)
+	if err := errors.Join(loaded.Assign(&p.AgentVariables), loaded.Assign(&p.AgentMaps)); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *programs) loadTracer(spec *ebpf.CollectionSpec, maps map[string]*ebpf.Map) error {
+	if _, err := kernelTypes(); err != nil {
+		return errors.New("the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)")
+	}
+	if !mayTrace() {
+		return errors.New("the process lacks CAP_PERFMON")
+	}
+	if len(kernelReasons()) == 0 {
+		return errors.New("kernels before 5.17 give no reasons for drops")
+	}
+	var only struct {
+		Drop *ebpf.Program `ebpf:"hopsight_drop"`
+	}
+	if err := spec.LoadAndAssign(&only, &ebpf.CollectionOptions{MapReplacements: maps}); err != nil {
+		return explainLoad(err)
+	}
+	p.drop = only.Drop
+	p.closers = append(p.closers, p.drop)
+	return nil
+}
+
+// explainLoad replaces the library's advice on EPERM, which blames MEMLOCK.
+func explainLoad(err error) error {
+	if _, refused := errors.AsType[*ebpf.VerifierError](err); !refused && errors.Is(err, unix.EPERM) {
+		return errors.New("the kernel does not let this process load eBPF programs: run it as root, or with CAP_BPF and CAP_NET_ADMIN")
+	}
+	return fmt.Errorf("the kernel refused the agent's programs, which need Linux 5.15 or later: %w", err)
+}
+
+// close lets go of the programs. Those that are attached stay, with their maps.
+func (p *programs) close() {
+	for _, c := range p.closers {
+		_ = c.Close()
+	}
+}
+
+// monotonic reads the clock that the programs read.
+func monotonic() int64 {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t)
+	return t.Nano()
+}
+
+// words returns an address as the programs hold it.
+func words(ip netip.Addr) [4]uint32 { return wordsOf(ip.As16()) }
+
+func wordsOf(b [16]byte) (w [4]uint32) {
+	*(*[16]byte)(unsafe.Pointer(&w)) = b
+	return w
+}
+
+func bytesOf(w *[4]uint32) [16]byte { return *(*[16]byte)(unsafe.Pointer(w)) }
+
+// view reads a ring buffer's record in place, or returns nil if it is too short.
+func view[T any](record []byte) *T {
+	var t *T
+	if uintptr(len(record)) < unsafe.Sizeof(*t) {
+		return nil
+	}
+	return (*T)(unsafe.Pointer(&record[0]))
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package namespace
+
+// Namespace exists only on Linux.
+type Namespace struct{}
