@@ -29,7 +29,7 @@ func (c *collector) receive(payload []byte) {
 
 // findings is what the reports say of traffic to some ports, and of all drops.
 type findings struct {
-	packets, lost, untagged uint64
+	packets, lost uint64
 	delay                   model.Histogram
 	kinds                   map[model.DelayKind]bool
 	// paths counts packets by path, as "node:in/out" for each step.
@@ -72,7 +72,6 @@ func (c *collector) findings(t testing.TB, ports ...uint16) *findings {
 func (f *findings) addRow(r *model.FlowRow) {
 	f.packets += r.Packets
 	f.lost += r.Lost
-	f.untagged += r.Untagged
 	f.delay.Merge(&r.Delay)
 	if r.Packets > 0 {
 		var steps []string

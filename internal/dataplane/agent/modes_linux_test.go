@@ -21,6 +21,15 @@ func (n *network) stop(agents []*agent.Agent) {
 	}
 }
 
+// awaitLoss waits out the time for which missing packets may only be late.
+func (n *network) awaitLoss(lost uint64) {
+	n.Helper()
+	n.eventually("the collector finds the loss", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		return n.findings(n, 9000).lost >= lost
+	})
+}
+
 func TestEveryModeMeasuresEveryPacket(t *testing.T) {
 	for _, mode := range []string{"pathwise", "int-md", "postcards"} {
 		for _, queues := range [][]string{nil, allQueues} {
@@ -45,7 +54,7 @@ func TestEveryModeMeasuresEveryPacket(t *testing.T) {
 				source, sink, measured := agents[0].Stats(), agents[2].Stats(), sent
 				if mode != "postcards" {
 					measured = source.Tagged
-					if source.Tagged+source.Untagged.Unacknowledged != sent || sink.Stripped != measured || measured < 100 {
+					if sink.Stray > 0 || source.Tagged+source.Untagged.Unacknowledged != sent || sink.Stripped != measured || measured < 100 {
 						t.Errorf("of %d sent, the source has %v, and the sink %v", sent, source, sink)
 					}
 				}
@@ -88,6 +97,7 @@ func TestLossEqualsTheQdiscsCounter(t *testing.T) {
 			n.eventually("the queue drains", func() bool { return lost()+lostTrials() == n.qdiscDrops(router, device) })
 			s.send(1, 1000) // shows the sink the gap before it
 			n.eventually("the last datagram arrives", func() bool { return lost()+lostTrials() == n.qdiscDrops(router, device) })
+			n.awaitLoss(lost())
 			n.stop(agents)
 
 			f, dropped := n.findings(t, 9000), n.qdiscDrops(router, device)
@@ -115,10 +125,11 @@ func TestAgentsAtTheTwoEndsSeeWhatLiesBetween(t *testing.T) {
 	n.eventually("the queue drains", drained)
 	s.send(1, 1000)
 	n.eventually("the last datagram arrives", drained)
+	n.awaitLoss(s.sent - s.received.Load())
 	n.stop(agents)
 
 	f := n.findings(t, 9000)
-	if lost := s.sent - s.received.Load(); lost == 0 || f.lost != lost || f.paths["1:1/2 3:1/2"] != f.packets {
+	if lost := s.sent - s.received.Load(); lost == 0 || f.lost != lost || f.paths["1:1/2 3:1/2"] != agents[1].Stats().Stripped {
 		t.Errorf("%d were lost between r1 and r3, and the reports say %+v", lost, f)
 	}
 	if !f.kinds[model.AboveFloor] || f.delay.Max < 150*time.Millisecond {

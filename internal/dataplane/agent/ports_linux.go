@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -62,7 +63,12 @@ func (h *host) findPort(p *policy, name string, readsKernel bool) (port, error) 
 	case readsKernel && !slices.Contains([]string{"mq", "mqprio", "pfifo_fast", "taprio"}, found.qdisc):
 		source = kernel.AgentBacklogSourceBACKLOG_QDISC
 	}
-	found.BacklogSource = uint8(source)
+	found.BacklogSource, found.NearlyFull = uint8(source), math.MaxUint32
+	if bucket, ok := root.(*netlink.Tbf); ok && found.polled() {
+		found.NearlyFull = bucket.Limit / 2
+	} else if ok {
+		found.NearlyFull = bucket.Limit - min(bucket.Limit, 4*found.Mtu)
+	}
 	return found, nil
 }
 

@@ -324,11 +324,12 @@ type AgentPort struct {
 	Ifindex       uint32
 	Queue         uint32
 	Mtu           uint32
+	NearlyFull    uint32
 	Id            uint16
 	Slot          uint8
 	Core          uint8
 	BacklogSource uint8
-	Pad           [7]uint8
+	Pad           [3]uint8
 }
 
 type AgentPortCounts struct {

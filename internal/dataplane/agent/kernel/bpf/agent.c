@@ -65,8 +65,7 @@ INLINE int enqueue(struct __sk_buff *skb, const struct packet *p, const struct h
 	return bpf_redirect(hop->out->queue, 0);
 }
 
-SEC("tc")
-int hopsight_in(struct __sk_buff *skb)
+INLINE int on_ingress(struct __sk_buff *skb)
 {
 	struct hop hop = {};
 	struct packet p = {};
@@ -83,12 +82,12 @@ int hopsight_in(struct __sk_buff *skb)
 	return sink & SINK_STRIPS ? arrive_at_sink(skb, &p, &hop, sink) : PASS;
 }
 
-SEC("tc")
-int hopsight_out(struct __sk_buff *skb)
+INLINE int on_egress(struct __sk_buff *skb)
 {
 	u32 note = skb->tc_index;
-	skb->tc_index = NOTE_LEFT;
-	if (note == NOTE_DONE)
+	bool done = (note & ~WAS_TAGGED) == NOTE_DONE;
+	skb->tc_index = NOTE_LEFT | (done ? note & WAS_TAGGED : 0);
+	if (done)
 		return PASS;
 	struct hop hop = {};
 	struct packet p = {};
@@ -113,8 +112,7 @@ int hopsight_out(struct __sk_buff *skb)
 	return verdict;
 }
 
-SEC("tc")
-int hopsight_queue(struct __sk_buff *skb)
+INLINE int on_dequeue(struct __sk_buff *skb)
 {
 	struct hop hop = {};
 	struct packet p = {};
@@ -131,6 +129,31 @@ int hopsight_queue(struct __sk_buff *skb)
 		return SWALLOW;
 	skb->tc_index = NOTE_DONE;
 	return bpf_redirect(hop.out->ifindex, 0);
+}
+
+INLINE int decide(struct __sk_buff *skb, int verdict)
+{
+	if (verdict == SWALLOW)
+		skb->tc_index = NOTE_SWALLOWED;
+	return verdict;
+}
+
+SEC("tc")
+int hopsight_in(struct __sk_buff *skb)
+{
+	return decide(skb, on_ingress(skb));
+}
+
+SEC("tc")
+int hopsight_out(struct __sk_buff *skb)
+{
+	return decide(skb, on_egress(skb));
+}
+
+SEC("tc")
+int hopsight_queue(struct __sk_buff *skb)
+{
+	return decide(skb, on_dequeue(skb));
 }
 
 SEC("tp_btf/kfree_skb")

@@ -50,10 +50,9 @@ typedef __u64 u64;
 // EXPORT puts a type in the object's BTF, from which the Go bindings are made.
 #define EXPORT(kind, name) const kind name export_##name __attribute__((unused))
 
-// PASS lets the hook's other programs run. SWALLOW frees the packet without
-// the kernel tracing a drop.
+// PASS lets the hook's other programs run.
 #define PASS TC_ACT_UNSPEC
-#define SWALLOW TC_ACT_STOLEN
+#define SWALLOW TC_ACT_SHOT
 
 #define MAX_PORTS 64
 #define MAX_LIMITS 8
@@ -106,11 +105,12 @@ struct port {
 	u32 ifindex;
 	u32 queue; // the ifindex of its managed queue's entry, or 0
 	u32 mtu;
+	u32 nearly_full; // bytes of backlog from which its qdisc may refuse a packet
 	u16 id;
 	u8 slot; // below MAX_PORTS
 	u8 core;
 	u8 backlog_source;
-	u8 pad[7];
+	u8 pad[3];
 };
 
 // A port is found by its ifindex, by those of its managed queue, and by BY_SLOT + slot.
@@ -172,6 +172,8 @@ INLINE void count(u32 counter, u64 n)
 #define NOTE_DONE 0x6000 // dealt with, and on its way through the egress hook again
 #define NOTE_TRIAL 0x8000 // a copy that is to become a trial
 #define NOTE_LEFT 0xa000 // past the egress hook
+#define NOTE_SWALLOWED 0xc000 // freed on purpose, and no loss
+#define WAS_TAGGED 1 // with NOTE_DONE and NOTE_LEFT
 #define QUEUED_SLOT 0x7f
 #define QUEUED_TO_STRIP 0x100
 

@@ -50,18 +50,19 @@ INLINE bool read_dropped(struct sk_buff *skb, struct dropped *d, u16 udp_port)
 }
 
 // A source tags after its managed queue. Counting what that queue dropped
-// leaves the gap in the count that the sink would have seen.
-INLINE void count_at_source(const struct dropped *d, u64 now)
+// leaves the gap in the count that the sink would have seen. It returns whether
+// the packet would have been tagged.
+INLINE bool count_at_source(const struct dropped *d, u64 now)
 {
 	struct source *r = bpf_map_lookup_elem(&sources, &d->packet.flow);
-	if (!r)
-		return;
-	if (now < lease_end(&d->packet.flow, d->load.bytes / d->load.packets)) {
+	bool leased = now < lease_end(&d->packet.flow, d->load.bytes / d->load.packets);
+	if (r && leased) {
 		ADD(r->packets, d->load.packets);
 		ADD(r->bytes, d->load.bytes);
-	} else {
+	} else if (r) {
 		count_untagged(r, d->load);
 	}
+	return leased;
 }
 
 INLINE bool report_drop(const struct dropped *d, const struct hop *hop, const struct drop_key *key)
@@ -92,11 +93,11 @@ INLINE void trace_drop(struct sk_buff *skb, u32 reason)
 	u32 ifindex = BPF_CORE_READ(dev, ifindex), note = skb->tc_index, came_by = skb->skb_iif;
 	u8 kind = reason < sizeof(reason_kinds) ? reason_kinds[reason % sizeof(reason_kinds)] : REASON_OTHER;
 	const struct port *port = find_port(ifindex);
-	if (!port)
+	if (!port || note == NOTE_SWALLOWED)
 		return;
 
 	// The reason alone does not do: a qdisc that cuts up GSO packets gives wrong ones.
-	bool managed = ifindex == port->queue, past_hook = managed || note == NOTE_LEFT;
+	bool managed = ifindex == port->queue, past_hook = managed || (note & NOTE_KIND) == NOTE_LEFT;
 	bool at_queue = past_hook && kind != REASON_DEVICE;
 	if (kind == REASON_IGNORED && !at_queue)
 		return;
@@ -120,9 +121,12 @@ INLINE void trace_drop(struct sk_buff *skb, u32 reason)
 	if (watched) {
 		key.flow = p->flow;
 		key.facts |= DROP_HAS_FLOW | (p->ttl <= 1 && !hop.out ? DROP_LAST_TTL : 0);
-		if (managed && !p->tag && port->core)
-			count_at_source(&d, hop.now);
-		if (s->mode != MODE_PATHWISE && (p->tag || s->mode == MODE_POSTCARDS) && report_drop(&d, &hop, &key))
+		// A report of one drop counts against its flow, so it is sent only
+		// for a packet whose delivery would have been reported too.
+		bool measured = s->mode == MODE_POSTCARDS || p->tag || (note & NOTE_KIND) == NOTE_PARKED || note == (NOTE_LEFT | WAS_TAGGED);
+		if (managed && !p->tag && port->core && !from_core(&hop))
+			measured |= count_at_source(&d, hop.now);
+		if (s->mode != MODE_PATHWISE && measured && report_drop(&d, &hop, &key))
 			return;
 	}
 	struct drop_counts *counts = count_drop(&key, d.load.packets, hop.now);

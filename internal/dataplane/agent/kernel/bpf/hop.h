@@ -13,6 +13,7 @@ struct hop {
 	u32 bank;
 	u32 delay; // ns, or NO_DELAY
 	u32 queue; // packets
+	bool nearly_full;
 	bool waited; // the delay is in the past, and not a forecast
 };
 
@@ -80,6 +81,7 @@ INLINE void estimate_wait(struct __sk_buff *skb, struct hop *hop)
 	u64 ns = ahead.bytes ? MIN(ahead.bytes, 1u << 30) * 8000000000ull / out->speed : 0;
 	hop->delay = out->backlog_source == BACKLOG_UNKNOWN ? NO_DELAY : MIN(ns, NO_DELAY - 1);
 	hop->queue = ahead.packets;
+	hop->nearly_full = ahead.bytes >= out->nearly_full;
 }
 
 // measure_wait takes the wait in a managed queue from the time in the packet's

@@ -162,16 +162,22 @@ INLINE int arrive_at_sink(struct __sk_buff *skb, struct packet *p, struct hop *h
 	return discard ? SWALLOW : PASS;
 }
 
-// leave delivers a stripped packet that is about to queue. Where a queue
-// stands, the packet may not get in and would then be lost but counted. So a
-// copy goes in its place, as sending a copy returns the qdisc's answer.
+INLINE bool may_be_refused(const struct hop *hop)
+{
+	const u64 lately = 1000000000;
+	return hop->queue && !hop->waited && (hop->nearly_full || hop->now < full_until[hop->out->slot % MAX_PORTS] + lately);
+}
+
+// leave delivers a stripped packet that is about to queue. If the queue
+// refused it, it would be lost but counted. So where that may happen a copy
+// goes in its place, as sending a copy returns the qdisc's answer.
 INLINE int leave(struct __sk_buff *skb, struct parked *parked, const struct hop *hop)
 {
 	int verdict = is_discarded(parked) ? SWALLOW : PASS;
-	if (verdict == PASS && hop->queue && !hop->waited) {
+	if (verdict == PASS && may_be_refused(hop)) {
 		enum { NET_XMIT_DROP = 1, ENOBUFS = 105 };
 		parked->waiting = true;
-		skb->tc_index = NOTE_DONE;
+		skb->tc_index = NOTE_DONE | WAS_TAGGED;
 		long answer = bpf_clone_redirect(skb, hop->out->ifindex, 0);
 		if (answer == NET_XMIT_DROP || answer == -ENOBUFS) {
 			parked->waiting = false;
