@@ -44,7 +44,7 @@ func (d *Decoder) datagram(b []byte) bool {
 			return true
 		}
 	}
-	repeat := s.sequence.add(r.Sequence, r.Version.SequenceBits(), crc32.Checksum(b, castagnoli), d.in.time)
+	repeat := s.add(r.Sequence, r.Version.SequenceBits(), crc32.Checksum(b, castagnoli), d.in.time)
 	reports := uint32(1)
 	for ; ; reports++ {
 		switch {
@@ -64,7 +64,7 @@ func (d *Decoder) datagram(b []byte) bool {
 	if repeat {
 		d.counts.other[otherDuplicate]++
 	} else {
-		s.sequence.held(reports)
+		s.held(reports)
 	}
 	return true
 }

@@ -89,8 +89,8 @@ func (q *subject) findINT() error {
 
 func (q *subject) findInUDP() error {
 	const gpeLen = 8
-	b, err := q.Payload(), inthdr.ErrNotINT
-	switch {
+	var err error
+	switch b := q.Payload(); {
 	case q.Flow.DstPort == packet.PortVXLANGPE && len(b) > gpeLen && (b[3] == 0 || b[3] > 4):
 		q.intAt = q.PayloadAt + gpeLen
 		err = q.hdr.ParseGPE(b[gpeLen:])

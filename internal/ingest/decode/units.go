@@ -188,7 +188,7 @@ func (t *nodeTable) share(n *node) {
 // chooseUnits takes the best source that there is.
 func (n *node) chooseUnits(t *nodeTable) {
 	n.edition = t.edition
-	scale, common := time.Duration(n.scale), t.common
+	scale, common := n.scale, t.common
 	if common.divided {
 		common.tick, common.scale = 0, 0
 	}
@@ -202,15 +202,14 @@ func (n *node) chooseUnits(t *nodeTable) {
 	case common.tick != 0 || common.scale > 1 && scale == 0:
 		n.clockTick, n.source = max(common.tick, time.Nanosecond), byNeighbours
 		if scale == 0 {
-			scale = time.Duration(common.scale)
+			scale = common.scale
 		}
 	case n.bmv2:
 		n.clockTick, n.source = time.Microsecond, byDialect
 	default:
 		n.clockTick, n.source = time.Nanosecond, byDefault
 	}
-	scale = max(scale, 1)
-	n.latencyTick = n.clockTick * scale
+	n.latencyTick = n.clockTick * time.Duration(max(scale, 1))
 	if n.configured != 0 {
 		n.latencyTick, n.source = n.configured, byConfig
 		// Without a latency field to compare, the unit is meant for the timestamps.
