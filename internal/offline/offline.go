@@ -19,6 +19,7 @@ func Load(ctx context.Context, inputs []string, o pipeline.Options) (*query.Serv
 	// Writing to memory never fails.
 	o.OnBatch = func(b *model.Batch) { _ = history.Append(b) }
 	o.OnWindow = func(w model.Window) { _ = history.PutWindow(w) }
+	o.OnIncident = func(in model.Incident) { _ = history.PutIncident(in) }
 	result, err := pipeline.Analyze(ctx, inputs, o)
 	if err != nil {
 		return nil, nil, err
@@ -30,6 +31,10 @@ func Load(ctx context.Context, inputs []string, o pipeline.Options) (*query.Serv
 	state := query.State{Config: result.Config, SLOs: result.SLOs, Senders: result.Senders, Limits: Limits(result.Limits),
 		Input: &query.Input{Packets: in.Packets, Records: in.Records, Rejected: in.Rejected, RecordsLost: in.RecordsLost,
 			Formats: in.Formats, Reasons: in.Reasons, Other: in.Other}}
+	state.First = result.Summary.Span.Start
+	for _, s := range result.Senders {
+		state.First = min(state.First, s.FirstSeen.Floor(pipeline.Tick))
+	}
 	return query.New(history, func() query.State { return state }), result, nil
 }
 

@@ -53,6 +53,7 @@ type asking struct {
 
 	warnings  []string
 	truncated bool
+	lacking   bool // the store could not give all that was asked
 	err       error
 }
 
@@ -122,7 +123,7 @@ func (a *asking) whole() store.Scan {
 
 func scan[T any](a *asking, table func(context.Context, store.Scan, func(*T) error) error, q store.Scan, visit func(*T)) {
 	if a.err == nil {
-		q.Warn = a.warn
+		q.Warn = func(text string) { a.lacking = true; a.warn(text) }
 		a.fail(table(a.ctx, q, func(record *T) error { visit(record); return nil }))
 	}
 }

@@ -48,7 +48,7 @@ func (q *inquiry) blindSpots(out *Assessment, hosts map[model.Flow][]model.Flow)
 	if asked := q.span; q.given("since") && 2*q.observed(asked).Duration() < asked.Duration() {
 		note("", "The part of the range outside %s, for which there is no history.", model.FormatSpan(q.observed(asked)))
 	}
-	if len(q.warnings) > 0 {
+	if q.lacking {
 		note("part of the history is missing from this answer", "What the warnings name.")
 	}
 	q.lostReports(note)

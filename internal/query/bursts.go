@@ -10,11 +10,13 @@ import (
 	"github.com/hopsight/hopsight/internal/store"
 )
 
-// A slot is in a burst if its longest delay passes the port's usual one by
-// this factor and by this margin, or if the node found its queue long.
+// The thresholds that [BurstyPort] describes.
 const (
 	burstFactor = 10
 	burstMargin = 50 * time.Microsecond
+	peakFactor  = 4
+	// surePeak catches bursts so frequent that they set the usual peak themselves.
+	surePeak    = 500 * time.Microsecond
 	maxHotSlots = 5 * MaxGroups
 	// maxBurstScans is how many ports of a page have their senders looked up.
 	maxBurstScans = 10
@@ -31,7 +33,8 @@ type Bursts struct {
 }
 
 // BurstyPort is the bursts at one port. A burst is a run of slots whose longest delay is over
-// 10 times and 50us above the port's usual one, or in which the node found its queue long.
+// 10 times and 50us above the port's usual delay, and over 500us or 4 times a usual slot's longest;
+// or in which the node found its queue long.
 type BurstyPort struct {
 	At    model.PlaceLabel `json:"at"`
 	Count int              `json:"count"`
@@ -56,9 +59,10 @@ type hotSlot struct {
 }
 
 type burstTally struct {
-	place model.Place
-	means model.Histogram
-	hot   []hotSlot
+	place        model.Place
+	means, peaks model.Histogram
+	threshold    time.Duration
+	hot          []hotSlot
 }
 
 func (a *asking) bursts() *Bursts {
@@ -82,6 +86,7 @@ func (a *asking) bursts() *Bursts {
 			}
 			if r.Delays > 0 {
 				p.means.Add(r.DelaySum/time.Duration(r.Delays), 1)
+				p.peaks.Add(r.DelayMax, 1)
 			}
 		}
 	})
@@ -90,7 +95,11 @@ func (a *asking) bursts() *Bursts {
 		if p == nil {
 			return
 		}
-		if usual := p.means.Quantile(0.5); r.DelayMax > max(usual*burstFactor, usual+burstMargin) || r.Marks&model.Contended != 0 {
+		if p.threshold == 0 {
+			usual := p.means.Quantile(0.5)
+			p.threshold = max(usual*burstFactor, usual+burstMargin, min(p.peaks.Quantile(0.5)*peakFactor, surePeak))
+		}
+		if r.DelayMax > p.threshold || r.Marks&model.Contended != 0 {
 			if hot++; hot <= maxHotSlots {
 				p.hot = append(p.hot, hotSlot{r.Span, r.DelayMax})
 			}

@@ -19,7 +19,7 @@ type Diff struct {
 	Total  Change     `json:"total"`
 	// The traffic under each objective.
 	SLOs []Change `json:"slos"`
-	// Flows seen in both ranges whose usual path changed, by where the two paths part.
+	// Flows seen in both ranges whose usual path changed, or that sent a tenth of their packets a new way, by where the two paths part.
 	Moves []Move `json:"moves"`
 	// How many flows were seen in both ranges.
 	FlowsCompared int `json:"flows_compared"`
@@ -140,7 +140,7 @@ func (a *asking) moves(before, after *period) (moves []Move, compared int) {
 			continue
 		}
 		compared++
-		was, is := before.paths[flow].usual(), after.paths[flow].usual()
+		was, is := before.paths[flow].usual(), after.paths[flow].newcomer(*before.paths[flow])
 		for i := range min(len(was.Steps), len(is.Steps)) {
 			fork := [2]model.Place{was.Place(i), is.Place(i)}
 			if fork[0] == fork[1] {
@@ -156,6 +156,19 @@ func (a *asking) moves(before, after *period) (moves []Move, compared int) {
 	}
 	slices.SortStableFunc(moves, func(m, n Move) int { return cmp.Compare(n.Flows, m.Flows) })
 	return moves, compared
+}
+
+// newcomer returns the busiest path that old lacks, if it carried a tenth of
+// the packets, and otherwise the usual one. A detour that ended still shows.
+func (c pathCounts) newcomer(old pathCounts) *model.Path {
+	var total uint64
+	for _, p := range c {
+		total += p.packets
+	}
+	fresh := slices.DeleteFunc(slices.Clone(c), func(p pathCount) bool {
+		return 10*p.packets < total || slices.ContainsFunc(old, func(o pathCount) bool { return o.path.ID == p.path.ID })
+	})
+	return cmp.Or(fresh.usual(), c.usual())
 }
 
 func changedLinks(before, after *period) []LinkChange {

@@ -31,7 +31,33 @@ type Doctor struct {
 	Scope
 }
 
-func (a *asking) doctor() *Doctor { return a.examine(a.filter) }
+func (a *asking) doctor() *Doctor {
+	d := a.examine(a.filter)
+	if missing := a.unheardNodes(d.Senders); len(missing) > 0 {
+		d.add("If watched traffic crosses them, turn their telemetry on, and check their ids in the configuration.",
+			"No telemetry in the range comes from, or tells of, these configured nodes: %s.", listOf(missing, 10))
+	}
+	return d
+}
+
+// unheardNodes names the configured nodes that neither sent nor were on a path.
+func (a *asking) unheardNodes(senders []Sender) (names []string) {
+	if len(a.names.Nodes) == 0 || len(senders) == 0 || a.filter != nil {
+		return nil
+	}
+	heard := map[string]bool{}
+	for _, s := range senders {
+		heard[s.Name] = true
+	}
+	seen := groups[model.Node, struct{}]{}
+	scan(a, a.store.Ports, a.selection(), func(r *model.PortRow) { seen.at(a, r.Place.Node, "nodes") })
+	for _, node := range a.names.Nodes {
+		if name := a.names.NodeName(node.ID); !heard[name] && seen[node.ID] == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 func (a *asking) examine(only *filter.Expr) *Doctor {
 	s := &a.state

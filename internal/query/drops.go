@@ -55,7 +55,7 @@ type Drop struct {
 	Of    uint64     `json:"of,omitempty"`
 	First model.Time `json:"first"`
 	Last  model.Time `json:"last"`
-	// True if it happened in the last 5 seconds, or in the last second of a capture.
+	// True if it happened in the last second of the range, or within 5 seconds of the present.
 	Ongoing bool `json:"ongoing"`
 	// A loop's nodes, in order.
 	Loop []model.PlaceLabel `json:"loop,omitempty"`
@@ -170,7 +170,7 @@ func (a *asking) drop(what model.Drop, t *dropTally) Drop {
 }
 
 func (a *asking) ongoing(last model.Time) bool {
-	return a.now().Sub(last) <= time.Second || a.state.Live && a.now().Sub(last) <= ongoingWithin
+	return min(a.span.End, a.now()).Sub(last) <= time.Second || a.state.Live && a.now().Sub(last) <= ongoingWithin
 }
 
 func (a *asking) drops() *Drops {

@@ -18,8 +18,6 @@ import (
 const (
 	silentAfter     = 3 * time.Second
 	liveSilentAfter = 5 * time.Second
-	// lookBack is how far before the range a live collector looks for senders that have gone.
-	lookBack = day
 )
 
 // Sender is one stream of telemetry. Its counts cover the range.
@@ -57,7 +55,7 @@ type Sender struct {
 
 type senderTally struct {
 	model.Coverage            // over the range; its span is when it sent
-	heard          model.Span // from its first report to its last, the look back included
+	heard          model.Span // the same or, if it sent nothing in the range, when it ever sent
 	active         time.Duration
 	facts          decode.SenderInfo
 	findings       []Finding
@@ -65,22 +63,13 @@ type senderTally struct {
 
 func (a *asking) findSenders() groups[model.Sender, senderTally] {
 	senders := groups[model.Sender, senderTally]{}
-	add := func(c *model.Coverage, inRange bool) {
-		s := senders.at(a, c.Sender, "senders")
-		if s == nil || c.Received+c.Rejected+c.Lost == 0 {
-			return
-		}
-		s.heard, s.active = s.heard.Union(c.Span), s.active+c.Duration()
-		if inRange {
-			s.Span, s.Sequenced = s.Union(c.Span), s.Sequenced || c.Sequenced
+	scan(a, a.store.Coverage, store.Scan{Span: a.whole().Span}, func(c *model.Coverage) {
+		if s := senders.at(a, c.Sender, "senders"); s != nil && c.Received+c.Rejected+c.Lost > 0 {
+			s.Span, s.active, s.Sequenced = s.Union(c.Span), s.active+c.Duration(), s.Sequenced || c.Sequenced
 			s.Received, s.Lost, s.Rejected = s.Received+c.Received, s.Lost+c.Lost, s.Rejected+c.Rejected
+			s.heard = s.Span
 		}
-	}
-	scan(a, a.store.Coverage, store.Scan{Span: a.whole().Span}, func(c *model.Coverage) { add(c, true) })
-	if !a.beginningless {
-		before := model.Span{Start: a.span.Start.Add(-lookBack), End: a.span.Start}
-		scan(a, a.store.Coverage, store.Scan{Span: before, Hints: store.Hints{Step: time.Minute}}, func(c *model.Coverage) { add(c, false) })
-	}
+	})
 	for _, facts := range a.state.Senders {
 		if s := senders.at(a, senderOf(&facts), "senders"); s != nil {
 			s.learn(facts)
@@ -99,6 +88,10 @@ func senderOf(info *decode.SenderInfo) model.Sender {
 func (t *senderTally) learn(facts decode.SenderInfo) {
 	if facts.Records >= t.facts.Records {
 		t.facts = facts
+	}
+	if t.Span == (model.Span{}) && facts.LastSeen > t.heard.End {
+		t.heard = model.Span{Start: facts.FirstSeen, End: facts.LastSeen}
+		t.active = min(t.heard.Duration()+time.Second, time.Duration(min(facts.Records, 1<<30))*time.Second)
 	}
 	for _, f := range facts.Findings {
 		if !slices.Contains(t.findings, Finding(f)) {

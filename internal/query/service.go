@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/store"
@@ -81,6 +82,9 @@ func (s *Service) Ask(ctx context.Context, path string, params url.Values) (any,
 	}
 	a := &asking{ctx: ctx, store: s.store, state: s.State(), info: info, params: params}
 	a.names = a.state.Config
+	if first := a.state.First; first > info.Span.Start && first.Sub(info.Span.Start) < time.Second && first < info.Span.End {
+		a.info.Span.Start = first
+	}
 	if err := a.parse(&Questions[i]); err != nil {
 		return nil, err
 	}

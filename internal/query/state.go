@@ -11,7 +11,10 @@ type State struct {
 	// Live is false once a capture has been read: "now" is then its end.
 	Live         bool
 	Now, Started model.Time
-	Config       *config.Config
+	// First is when a capture's first record begins, or zero. Senders' counts,
+	// kept by whole seconds, begin earlier, which would thin out every rate.
+	First  model.Time
+	Config *config.Config
 	// SLOs are the standings at present or, for a capture, over all of it.
 	SLOs []model.Standing
 	// Input is set for a capture, and Intake and Totals for a live collector.

@@ -51,7 +51,7 @@ func Diff(w io.Writer, d *query.Diff, colour bool) {
 		p.heading("New drops and loops")
 	}
 	for i := range d.NewDrops {
-		p.drop(&d.NewDrops[i], d.Scope)
+		p.drop(&d.NewDrops[i], d.Range)
 	}
 	if len(d.Incidents) > 0 {
 		p.heading("New incidents")

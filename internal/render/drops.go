@@ -21,7 +21,7 @@ func Drops(w io.Writer, d *query.Drops, colour bool) {
 		p.heading("Drops")
 	}
 	for i := range d.Drops {
-		p.drop(&d.Drops[i], d.Scope)
+		p.drop(&d.Drops[i], d.Range)
 	}
 	if d.Unplaced > 0 {
 		p.sentence("  %s at an unknown place: inferred from the flows' counts", model.Plural(d.Unplaced, "packet"))
@@ -30,14 +30,14 @@ func Drops(w io.Writer, d *query.Drops, colour bool) {
 		p.heading("Loops")
 	}
 	for i := range d.Loops {
-		p.drop(&d.Loops[i], d.Scope)
+		p.drop(&d.Loops[i], d.Range)
 	}
 	p.bullets("Not observed", d.NotObserved)
 	p.covered(d.Scope, len(d.Drops), d.Page)
 	p.writeTo(w)
 }
 
-func (p *page) drop(d *query.Drop, scope query.Scope) {
+func (p *page) drop(d *query.Drop, within model.Span) {
 	count, place := model.Plural(d.Count, "packet"), "at "+d.At.String()
 	if d.Of > d.Count {
 		count += " (" + model.FormatShare(float64(d.Count)/float64(d.Of)) + ")"
@@ -51,15 +51,13 @@ func (p *page) drop(d *query.Drop, scope query.Scope) {
 	}
 	p.hang("  ", 4, fmt.Sprintf("%s %s: %s, %s", count, place, d.How, d.Reason))
 	state := "stopped"
-	if d.Ongoing && scope.Live {
-		state = "ONGOING"
-	} else if d.Ongoing {
-		state = "ONGOING when the capture ended"
+	if d.Ongoing {
+		state = "ONGOING at the end of the range"
 	}
 	line := func(format string, args ...any) { p.hang("      ", 6, fmt.Sprintf(format, args...)) }
-	line("%s to %s, %s", clockTime(d.First, scope.Range), clockTime(d.Last, scope.Range), state)
+	line("%s to %s, %s", clockTime(d.First, within), clockTime(d.Last, within), state)
 	if d.ReportLoss != nil {
-		line("lost reports are allowed for: %s of those from its nodes", model.FormatShare(*d.ReportLoss))
+		line("for comparison, %s of the reports from that link's nodes were lost", model.FormatShare(*d.ReportLoss))
 	}
 	var rows [][]string
 	for _, f := range d.Flows {

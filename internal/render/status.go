@@ -58,7 +58,7 @@ func Status(w io.Writer, s *query.Status, ask string, colour bool) {
 		p.hang("  - ", 4, problem)
 	}
 	if s.Telemetry.ProblemCount > 0 {
-		p.sentence("  For all %s and the remedies: hopsight doctor%s", model.Plural(s.Telemetry.ProblemCount, "problem"), ask)
+		p.sentence("  %s in all. For remedies: hopsight doctor%s", model.Plural(s.Telemetry.ProblemCount, "problem"), ask)
 	}
 	p.covered(s.Scope, 0, query.Page{})
 	if s.Live && s.History.Span != nil {
@@ -105,12 +105,16 @@ func (p *page) incidentList(incidents []model.Incident, within model.Span) {
 		}
 		var broke []string
 		for _, b := range in.Breaches {
-			broke = append(broke, fmt.Sprintf("%s (%s, worst %s)", b.SLO, b.Target, b.Worst))
+			if !slices.Contains(broke, b.SLO) {
+				broke = append(broke, b.SLO)
+			}
 		}
 		under := strings.Repeat(" ", width+4)
 		p.hang("  "+p.paint(red, fmt.Sprintf("%-*s", width, model.Printable(in.ID)))+"  ", len(under),
 			fmt.Sprintf("%s %s: %s at %s", clockTime(in.Start, within), length, in.Cause, where(in.At)))
 		p.hang(under, len(under), in.Verdict)
-		p.hang(under, len(under), "Broke "+cmp.Or(strings.Join(broke, ", "), "no objective")+".")
+		if len(broke) != 1 { // the verdict names one
+			p.hang(under, len(under), "It broke "+cmp.Or(strings.Join(broke, ", "), "no objective")+".")
+		}
 	}
 }
