@@ -22,6 +22,9 @@ func newPathwisePlane(s *Sim) *pathwisePlane {
 	for i := range s.nodes {
 		n := &s.nodes[i]
 		cfg := reference.Config{Settings: register.NewSettings(n.ID, sc.Objectives)}
+		for _, p := range n.Ports {
+			cfg.AllowFor(uint64(p.Speed))
+		}
 		if d := sc.Telemetry.Epoch; d > 0 {
 			cfg.Epoch = register.Nanoseconds(d)
 		}

@@ -50,5 +50,14 @@ func NewSettings(node uint32, objectives []model.Objective) Settings {
 	return s
 }
 
+// AllowFor raises LongQueue for a node with a port as slow as this, in bit/s. A
+// few packets in line there are chance and not contention, however long they take.
+func (s *Settings) AllowFor(speed uint64) {
+	const sixteenPackets = 16 * 1500 * 8 * uint64(time.Second)
+	if speed > 0 {
+		s.LongQueue = max(s.LongQueue, uint32(min(sixteenPackets/speed, uint64(s.Limits[0]/3))))
+	}
+}
+
 // Nanoseconds fits a duration into a register, stopping at 4.29 s.
 func Nanoseconds(d time.Duration) uint32 { return uint32(min(max(d, 0), math.MaxUint32)) }
