@@ -55,6 +55,7 @@ func newRoot() *cobra.Command {
 
 	// Watch a live network.
 	root.AddCommand(newAgentCommand())
+	root.AddCommand(newServeCommand())
 
 	// Ask what happened.
 	root.AddCommand(newStatusCommand(), newIncidentsCommand(), newWhyCommand(), newFlowsCommand(), newDropsCommand())

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hopsight/hopsight/internal/api"
+	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/config/strict"
+	"github.com/hopsight/hopsight/internal/server"
+)
+
+func newServeCommand() *cobra.Command {
+	var o server.Options
+	var configPath string
+	var logJSON bool
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Short:   "Collect telemetry, keep history, and answer over HTTP",
+		GroupID: groupCollect,
+		Long: "Serve takes reports in any dialect on UDP, judges the objectives as they arrive, keeps history in a folder,\n" +
+			"and answers status, why and the other questions. It needs no config and no root.\n\n" +
+			"SIGHUP reloads the config. SIGTERM or Ctrl-C writes what is in memory and stops.",
+		Example: `  hopsight serve
+  hopsight serve --config hopsight.yaml --data /var/lib/hopsight --listen :32766 --listen :8090
+  hopsight serve --http :8470 --token-file token --tls-cert cert.pem --tls-key key.pem
+  hopsight serve --read reports.pcap --config hopsight.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			for _, name := range []string{"data", "listen", "allow", "keep", "max-size"} {
+				if len(o.Read) > 0 && cmd.Flags().Changed(name) {
+					return fmt.Errorf("--read serves a capture from memory, so it takes no --%s", name)
+				}
+			}
+			if o.Config, err = config.Load(configPath); err != nil {
+				return err
+			}
+			if o.Token, err = api.LoadToken(cmp.Or(o.Flags.TokenFile, o.Config.Serve.TokenFile)); err != nil {
+				return err
+			}
+			o.Stdin, o.Log = cmd.InOrStdin(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			if logJSON {
+				o.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
+			}
+			return serve(cmd.Context(), o, configPath)
+		},
+	}
+	flags, to := cmd.Flags(), &o.Flags
+	flags.StringVar(&configPath, "config", "", "read objectives, names and settings from the YAML `FILE`")
+	flags.StringVar(&to.Data, "data", "", "keep history in `DIR` (default "+server.DefaultData+")")
+	flags.Func("listen", "take reports on this UDP `ADDR`; may be repeated (default "+server.DefaultListen+")", appending(&to.Listen, config.ParseListen))
+	flags.Func("allow", "hear only senders in this `NETWORK`; may be repeated", appending(&to.Allow, strict.ParsePrefix))
+	flags.Func("http", "serve the API on `ADDR`; any but loopback needs a token (default "+api.DefaultAddr+")", setting(&to.HTTP, config.ParseHTTP))
+	flags.StringVar(&to.TokenFile, "token-file", "", "require the token in `FILE` (or set "+api.TokenVariable+")")
+	flags.StringVar(&to.TLSCert, "tls-cert", "", "serve HTTPS with the certificate in `FILE`")
+	flags.StringVar(&to.TLSKey, "tls-key", "", "the certificate's key `FILE`")
+	flags.Func("keep", "remove history older than `DURATION` (default 30d)", setting(&to.Keep, config.ParseKeep))
+	flags.Func("max-size", "keep the history within `SIZE` (default 10GB)", setting(&to.MaxSize, config.ParseMaxSize))
+	flags.StringArrayVar(&o.Read, "read", nil, "serve the capture in `FILE` instead of listening; may be repeated")
+	flags.BoolVar(&logJSON, "log-json", false, "write the log as JSON lines")
+	return cmd
+}
+
+func setting[T any](to *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*to, err = parse(text)
+		return err
+	}
+}
+
+func appending[T any](to *[]T, parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		item, err := parse(text)
+		*to = append(*to, item)
+		return err
+	}
+}
+
+func serve(ctx context.Context, o server.Options, configPath string) error {
+	ctx, restoreSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer restoreSignals()
+	hangup := make(chan os.Signal, 1)
+	signal.Notify(hangup, syscall.SIGHUP)
+	defer signal.Stop(hangup)
+	// A log reader that goes away must not take the collector with it.
+	signal.Ignore(syscall.SIGPIPE)
+
+	s, err := server.Start(ctx, o)
+	if err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-hangup:
+			_ = s.Reload(func() (*config.Config, error) { return config.Load(configPath) }) // it logs how that went
+		case err := <-s.Failed():
+			return errors.Join(err, s.Close())
+		case <-ctx.Done():
+			restoreSignals() // a second signal ends the process at once
+			o.Log.Info("stopping")
+			return s.Close()
+		}
+	}
+}

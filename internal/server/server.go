@@ -1,0 +1,212 @@
+// Package server is the live collector: it receives telemetry, runs the same
+// engine on it as analyze does, keeps history, and answers over HTTP.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/hopsight/hopsight/internal/api"
+	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/ingest/receive"
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/query"
+	"github.com/hopsight/hopsight/internal/store"
+	"github.com/hopsight/hopsight/internal/store/local"
+)
+
+// Where a collector listens and keeps history unless told otherwise.
+const (
+	DefaultListen = ":32766"
+	DefaultData   = "hopsight-data"
+)
+
+// Options are a server's settings. Each may be left out.
+type Options struct {
+	Config *config.Config
+	// Flags overrule the config's "serve" section, also after a reload.
+	Flags config.Serve
+	// Token, if set, is needed to ask anything.
+	Token string
+	// Store is used in place of a data folder. The caller closes it. Its
+	// writing methods must not block.
+	Store store.Store
+	// UDPOnly leaves out the raw sockets for mirrors and IntSight reports.
+	UDPOnly bool
+	// QueueBytes bounds the datagrams that wait to be decoded.
+	QueueBytes int
+
+	// Read is captures to load and serve in place of live traffic.
+	Read  []string
+	Stdin io.Reader
+
+	// The taps run on the goroutine that collects, and must neither block nor
+	// ask the server anything.
+	OnBatch    func(*model.Batch)
+	OnWindow   func(model.Window)
+	OnIncident func(model.Incident)
+
+	// These three go to [api.Options].
+	Page     http.Handler
+	Routes   map[string]http.Handler
+	Registry *prometheus.Registry
+
+	Log *slog.Logger
+}
+
+// Server is a running collector.
+type Server struct {
+	options Options
+	log     *slog.Logger
+	web     *web
+	api     *api.Server
+	service *query.Service
+	// folder is nil if history is kept elsewhere, and collector is nil for a capture.
+	folder    *local.Store
+	collector *collector
+
+	failed    chan error
+	reloading sync.Mutex
+	// started is the settings that only a restart changes.
+	started config.Serve
+	close   func() error
+}
+
+// Start returns once the server receives and answers. ctx can cut short the
+// loading of a capture, and has no effect after that.
+func Start(ctx context.Context, o Options) (*Server, error) {
+	o.Config = cmp.Or(o.Config, &config.Config{})
+	s := &Server{options: o, log: quiet(o.Log), failed: make(chan error, 1)}
+	s.started, s.close = s.settings(o.Config), sync.OnceValue(s.stop)
+	if err := s.start(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) settings(cfg *config.Config) config.Serve {
+	return s.options.Flags.Over(cfg.Serve).Over(config.Serve{Listen: []string{DefaultListen}, HTTP: api.DefaultAddr, Data: DefaultData})
+}
+
+func (s *Server) start(ctx context.Context) (err error) {
+	o := &s.options
+	if err := checkExposure(s.started.HTTP, o.Token); err != nil {
+		return err
+	}
+	// The folder comes before the ports: "another hopsight is using it" says
+	// more than "address in use".
+	if len(o.Read) == 0 && o.Store == nil {
+		if err := s.openFolder(); err != nil {
+			return err
+		}
+	}
+	if s.web, err = listenHTTP(s.started); err != nil {
+		return err
+	}
+	if len(o.Read) > 0 {
+		err = s.load(ctx)
+	} else {
+		err = s.listen(ctx)
+	}
+	if err != nil {
+		return err
+	}
+
+	s.api = api.New(s.service, api.Options{
+		Token: o.Token, Hosts: s.started.HTTPHosts, Page: o.Page, Routes: o.Routes, Registry: o.Registry, Log: s.log,
+	})
+	if s.collector != nil {
+		s.collector.start()
+	}
+	s.web.serve(s.api, s.log, s.failed)
+	if !s.web.isLoopback() && !s.web.hasTLS() {
+		s.log.Warn("the token crosses the network in clear text: give --tls-cert and --tls-key, or put a TLS proxy in front")
+	}
+	s.log.Info("serving", "url", s.URL())
+	return nil
+}
+
+func (s *Server) openFolder() (err error) {
+	s.folder, err = local.Open(s.started.Data, local.Options{
+		Retention: retention(s.started), Now: new(receive.Clock).Now, Warn: func(text string) { s.log.Warn(text) },
+	})
+	if err == nil {
+		s.options.Store = s.folder
+		s.log.Info("keeping history", "data", s.started.Data)
+	}
+	return err
+}
+
+func retention(settings config.Serve) local.Retention {
+	return local.Retention{Keep: settings.Keep, KeepFine: settings.KeepFine, MaxBytes: uint64(settings.MaxSize)}
+}
+
+func (s *Server) listen(ctx context.Context) error {
+	o := &s.options
+	lastID, err := s.resumeIncidents(ctx)
+	if err != nil {
+		return err
+	}
+	receiver, err := receive.Open(receive.Options{Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, QueueBytes: o.QueueBytes})
+	if err != nil {
+		return err
+	}
+	s.collector = newCollector(s, receiver, lastID+1)
+	s.service = query.New(o.Store, s.collector.state)
+	for _, addr := range receiver.Addrs() {
+		s.log.Info("listening", "udp", addr.String())
+	}
+	if err := receiver.RawError(); err != nil {
+		s.log.Info("not listening for GRE mirrors or IntSight reports", "why", err)
+	}
+	return nil
+}
+
+// URL returns where the API is served.
+func (s *Server) URL() string { return s.web.url() }
+
+// Addrs returns the UDP addresses that take reports.
+func (s *Server) Addrs() []netip.AddrPort {
+	if s.collector == nil {
+		return nil
+	}
+	return s.collector.receiver.Addrs()
+}
+
+// Service answers the API's questions within the process.
+func (s *Server) Service() *query.Service { return s.service }
+
+// Failed yields an error if the server stops answering by itself.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close stops receiving, judges what has been received, writes it, and stops
+// answering.
+func (s *Server) Close() error { return s.close() }
+
+func (s *Server) stop() error {
+	if s.collector != nil {
+		s.collector.close()
+	}
+	if s.folder != nil {
+		// Before the wait for clients, in case whoever is stopping us will not wait.
+		_ = s.folder.Flush()
+	}
+	if s.api != nil {
+		s.api.Close()
+	}
+	if s.web != nil {
+		s.web.close()
+	}
+	if s.folder != nil {
+		return s.folder.Close()
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package server
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/ingest/receive"
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/offline"
+	"github.com/hopsight/hopsight/internal/pipeline"
+	"github.com/hopsight/hopsight/internal/query"
+)
+
+// The reasons for not using a datagram that are the server's own.
+const (
+	notAllowed   = "sender not allowed"
+	notTelemetry = "not telemetry"
+	nothingNew   = "duplicate or empty report"
+	overload     = "overload"
+)
+
+// farBehind is the lag of analysis at which verdicts are no longer the present.
+const farBehind = 5 * time.Second
+
+// count gives each datagram one fate. One with any good record in it was used.
+func (c *collector) count(p *receive.Packet) {
+	switch used, reason := c.front.Outcome(); {
+	case used:
+		c.used++
+	case reason != "":
+		c.rejected[reason]++ // the decoder bounds the reasons
+	case p.IP:
+		c.rejected[notTelemetry]++
+	default:
+		c.rejected[nothingNew]++
+	}
+}
+
+// state is worked out once a tick at most, so that no amount of asking slows
+// collection. Callers share it, and do not change it.
+func (c *collector) state() query.State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.receiver.Clock.Now()
+	if now.Sub(c.cached.Now) < pipeline.Tick {
+		state := c.cached
+		state.Now = now
+		return state
+	}
+	stats := c.receiver.Stats()
+	c.cached = query.State{
+		Live: true, Now: now, Started: c.started, Config: c.config, SLOs: c.analyzer.Current(),
+		Intake: c.intake(stats), Totals: c.front.Totals(), Senders: c.front.Senders(),
+		Limits: c.limits(stats), Findings: c.findings(now, stats),
+	}
+	if c.stopping {
+		c.cached.NotReady = "the collector is stopping"
+	}
+	return c.cached
+}
+
+// intake leaves out the datagrams that still wait, whose fate is not known.
+func (c *collector) intake(stats receive.Stats) *query.Intake {
+	in := &query.Intake{
+		Received: stats.Received - stats.Queued, Used: c.used, KernelDrops: stats.KernelDrops,
+		Rejected: maps.Clone(c.rejected), Shed: map[string]uint64{},
+	}
+	for _, addr := range c.receiver.Addrs() {
+		in.Listening = append(in.Listening, addr.String())
+	}
+	if stats.Refused > 0 {
+		in.Rejected[notAllowed] = stats.Refused
+	}
+	if stats.Shed > 0 {
+		in.Shed[overload] = stats.Shed
+	}
+	return in
+}
+
+func (c *collector) limits(stats receive.Stats) []query.Limit {
+	limits := append(offline.Limits(c.front.Limits()), query.Limit{
+		Name: "bytes waiting to be decoded", Used: uint64(stats.QueueBytes), Max: uint64(stats.QueueLimit), Hits: stats.Shed,
+		Effect: "past half of it, datagrams are shed at random",
+	})
+	if folder := c.server.folder; folder != nil {
+		b := folder.Backlog()
+		limits = append(limits, query.Limit{
+			Name: "bytes waiting for the disk", Used: uint64(b.Bytes), Max: uint64(b.MaxBytes), Hits: b.Shed,
+			Effect: "the oldest waiting rows are judged, and left out of history",
+			Remedy: "Free some space in the data folder, or move it to a faster disk.",
+		})
+	}
+	return limits
+}
+
+func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.Finding) {
+	add := func(harmless bool, remedy, format string, args ...any) {
+		all = append(all, query.Finding{Problem: fmt.Sprintf(format, args...), Remedy: remedy, Harmless: harmless})
+	}
+	if lag := now.Sub(c.nextTick); lag > farBehind && !c.stopping {
+		add(false, "Give the collector more cores, or have the nodes send less.", "Verdicts are %s behind.", model.FormatDuration(lag))
+	}
+	if c.badReload != nil {
+		add(false, "Mend the file and send SIGHUP again.", "The config was not reloaded, so the old one is in use: %v.", c.badReload)
+	}
+	if n := c.analyzer.Shed(); n > 0 {
+		add(false, "Watch less traffic, or split the senders among more collectors.",
+			"%s did not reach the diagnosis, as its tables were full.", model.Plural(n, "row"))
+	}
+	if n := c.front.PathwiseStats().Overflow; n > 0 {
+		add(false, "Have the nodes watch less traffic.", "%s found a table full.", model.Plural(n, "path-wise record"))
+	}
+	if ahead := now.Sub(model.TimeOf(time.Now())); ahead > time.Second {
+		add(false, "Have the time service slew the clock rather than step it.",
+			"The system clock stepped back, so times are %s ahead of it until the two meet.", model.FormatDuration(ahead))
+	}
+	if stats.ReadErrors > 0 {
+		add(false, "See whether the machine is short of memory.", "%s from the sockets failed.", model.Plural(stats.ReadErrors, "read"))
+	}
+	if size := c.receiver.SocketBuffer(); size < receive.WantedSocketBuffer && stats.KernelDrops > 0 {
+		add(false, fmt.Sprintf("Set net.core.rmem_max to %d, and start the collector again.", receive.WantedSocketBuffer),
+			"Each socket has a buffer of only %s.", model.FormatBytes(float64(size)))
+	}
+	if !stats.KernelDropsKnown {
+		add(true, "Go by each sender's lost reports.", "This system does not say how many datagrams its kernel drops.")
+	}
+	return all
+}
