@@ -41,32 +41,6 @@ func (d *Diagnoser) lateBreach(b *slo.Breach) {
 	}
 }
 
-// joinMoves counts a flow as moved if all that ails it is a detour that others
-// were moved onto: a connection that began on the new path has no old one.
-func (d *Diagnoser) joinMoves(findings []finding, victims []slo.Victim) {
-	var moves []finding
-	for _, e := range d.episodes {
-		if e.kind == moved && e.near(victims[0].Span) {
-			moves = append(moves, finding{kind: moved, place: e.place, before: e.before, after: e.path})
-		}
-	}
-	for _, f := range findings {
-		if f.kind == moved && !slices.ContainsFunc(moves, func(m finding) bool { return m.place == f.place }) {
-			moves = append(moves, f)
-		}
-	}
-	for i, f := range findings {
-		if !f.chronic && f.kind != lateSomehow {
-			continue
-		}
-		for _, m := range moves {
-			if victims[i].Path.Index(m.place) >= 0 || f.chronic && m.after.Index(f.place) >= 0 && m.before.Index(f.place) < 0 {
-				findings[i] = m
-			}
-		}
-	}
-}
-
 // episodeOf returns the episode that a finding belongs to, or nil.
 func (d *Diagnoser) episodeOf(f *finding, v *slo.Victim) *episode {
 	// A flow that sends seldom goes on suffering across any gap in which it sent nothing.

@@ -41,16 +41,15 @@ func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration, former map[movedK
 	// A hop explains the breach if it used up a fair part of the headroom.
 	headroom := float64(limit - usual)
 	explains := worst >= 0 && excess[worst] >= max(0.2*headroom, 0.1*float64(limit))
-	// Delay that the hops' own figures do not add up to arose between them.
-	if v.DelayKind == model.OneWay || v.DelayKind == model.AboveFloor {
-		explains = explains && excess[worst] >= 0.2*float64(v.Delay.DelayMax-usual)
-	}
+	// It must also be a fair part of all the excess, which may lie between the hops.
+	explains = explains && excess[worst] >= 0.15*float64(v.Delay.DelayMax-usual)
 
 	if explains && headroom > 0 || explains && d.hotAt(v.Path.Place(worst), v.Span) != nil {
 		return hopFinding(v, worst, excess, total)
 	}
-	if f, ok := d.locateByMarks(v); ok {
-		return f
+	marked, isMarked := d.locateByMarks(v)
+	if isMarked && v.Delay.DelayMax == 0 {
+		return marked
 	}
 	key := movedKey{v.Flow.Service(), v.Path.ID}
 	if _, asked := former[key]; !asked {
@@ -58,6 +57,9 @@ func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration, former map[movedK
 	}
 	if before := former[key]; before != nil {
 		return finding{kind: moved, place: v.Path.Place(v.Path.Fork(before)), before: before, after: v.Path}
+	}
+	if isMarked && d.hotAt(marked.place, v.Span) != nil && (v.Hops[marked.hop].DelayMax == 0 || 5*v.Hops[marked.hop].DelayMax > v.Delay.DelayMax) {
+		return marked
 	}
 	if explains && excess[worst] >= 0.5*float64(usual) {
 		return hopFinding(v, worst, excess, total)
@@ -146,77 +148,6 @@ func (d *Diagnoser) locateByMarks(v *slo.Victim) (finding, bool) {
 		}
 	}
 	return f, true
-}
-
-// movedKey is a service on a path, whose former path is looked for only once.
-type movedKey struct {
-	service model.Flow
-	path    uint64
-}
-
-// formerPath returns the path that the victim's service left for this one, if
-// it was within the limit there.
-func (d *Diagnoser) formerPath(v *slo.Victim, limit time.Duration) *model.Path {
-	if v.Path.Partial || !v.Path.Resolved() {
-		return nil
-	}
-	type use struct {
-		path           *model.Path
-		earlier, since float64
-	}
-	earlier := model.Span{Start: v.Start.Add(-lossGap), End: v.Start}
-	// The move may have come in the victim's last row, so look a little past it.
-	since := model.Span{Start: v.Start.Add(finest), End: max(v.End, v.Start.Add(4*finest))}
-	uses, service := []use{{path: v.Path}}, v.Flow.Service()
-	count := func(s *history.Series) {
-		if s.Path.Partial || !s.Path.Resolved() {
-			return
-		}
-		i := slices.IndexFunc(uses, func(u use) bool { return u.path.ID == s.Path.ID })
-		if i < 0 {
-			i, uses = len(uses), append(uses, use{path: s.Path})
-		}
-		uses[i].earlier += s.In(earlier).Packets
-		uses[i].since += s.In(since).Packets
-	}
-	first := v.Path.Steps[0].Node
-	for s := range d.history.Users(model.Place{Node: first, Port: model.NoPort}) {
-		if s.Flow.Service() == service {
-			count(s)
-		}
-	}
-	for s := range d.history.Flow(v.Flow) {
-		if len(s.Path.Steps) > 0 && s.Path.Steps[0].Node != first {
-			count(s)
-		}
-	}
-	// The other path carried the service just before it suffered, and has given way to this one.
-	here := uses[0]
-	var best *use
-	for i := range uses[1:] {
-		u := &uses[i+1]
-		gaveWay := u.earlier > 0 && u.since*(here.earlier+1) < 0.25*here.since*u.earlier && u.since <= here.since/2
-		if !gaveWay || v.Path.Fork(u.path) < 0 || d.usualDelay(u.path) > limit {
-			continue
-		}
-		// Of several equal-cost paths, it left the one that it follows furthest.
-		if best == nil || cmp.Or(cmp.Compare(v.Path.Fork(u.path), v.Path.Fork(best.path)), cmp.Compare(u.earlier, best.earlier)) > 0 {
-			best = u
-		}
-	}
-	if best == nil {
-		return nil
-	}
-	return best.path
-}
-
-// usualDelay sums the normal delay of a path's hops.
-func (d *Diagnoser) usualDelay(path *model.Path) time.Duration {
-	var sum time.Duration
-	for i := range path.Steps {
-		sum += d.history.Port(path.Place(i)).Normal().Delay
-	}
-	return sum
 }
 
 // locateChronic deals with a victim none of whose hops changed: it was always
