@@ -60,6 +60,7 @@ type Exporter struct {
 
 	sources  map[pathwise.Flow]*sourceFlow
 	sinks    map[pathwise.Key]*sinkFlow
+	kins     map[hostPair]*kin
 	steps    map[pathwise.Step]*announcement
 	drops    map[dropKey]*dropCounter
 	dropping map[dropKey]int // flows with a counter of their own, by port and reason
@@ -77,7 +78,7 @@ func New(c Config) *Exporter {
 	return &Exporter{
 		config: c, reloads: 1,
 		sources: map[pathwise.Flow]*sourceFlow{}, sinks: map[pathwise.Key]*sinkFlow{},
-		steps: map[pathwise.Step]*announcement{},
+		kins: map[hostPair]*kin{}, steps: map[pathwise.Step]*announcement{},
 		drops: map[dropKey]*dropCounter{}, dropping: map[dropKey]int{},
 	}
 }

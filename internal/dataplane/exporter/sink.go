@@ -25,8 +25,10 @@ const (
 type sinkFlow struct {
 	timer
 	watch
-	key  pathwise.Key
-	born int64
+	key     pathwise.Key
+	born    int64
+	kin     *kin
+	kinSlot int
 
 	// next is the number of the first slice not yet used up, and taken is the
 	// part of it that has been.
@@ -99,6 +101,7 @@ func (e *Exporter) follow(now int64, key *pathwise.Key, reg *register.Sink) *sin
 	}
 	f.task, f.totals.last, f.spanEnd = f, start, math.MinInt64
 	e.sinks[*key] = f
+	e.joinKin(f, now)
 	e.timers.set(&f.timer, f.summaryAt)
 	if reg.Before != 0 {
 		// The flow may have come from another sink, which now sees it vanish.
@@ -141,6 +144,7 @@ func (f *sinkFlow) onEvent(e *Exporter, now, at int64) {
 	if !f.eventful {
 		f.eventful, f.urgent = true, true
 		e.timers.hasten(&f.timer, max(at+int64(e.config.Settings.Epoch), now+1))
+		f.kin.call(e, now)
 	}
 	f.lastEvent = max(f.lastEvent, at)
 }
@@ -237,6 +241,7 @@ func (f *sinkFlow) fire(e *Exporter, now int64, r register.Reader) {
 			r.DeleteSink(&f.key)
 			delete(e.sinks, f.key)
 		}
+		e.leaveKin(f)
 		e.timers.cancel(&f.timer)
 		return
 	}
