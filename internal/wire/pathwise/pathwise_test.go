@@ -42,7 +42,7 @@ const reportFixture = `
 	35 25 0a000101 0a00050a 06 8000 01bb 01  # sent, 21 bytes: generation 5 under an objective, source 1
 	0a 14 64 a08d06                          # last 1 ms ago, born 2 s before; 100 packets, 100,000 bytes
 
-	5f 17 25 0a000101 0a00050a 06 8000 01bb 01  # delivery, 31+23 bytes
+	5f 15 25 0a000101 0a00050a 06 8000 01bb 01  # delivery, 31+21 bytes
 	1d 09 0a 14 62 d0fd05                       # current, marks, row, missing; life 9; 98 packets, 98,000 bytes
 	02 d00f                                     # 2 packets and 2,000 bytes are missing
 	00 e807 03 abcdef c2 20 b817 04             # the last 100 ms; 3 hops; worst hop 2; 3,000 bytes; contended
