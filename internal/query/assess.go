@@ -204,6 +204,9 @@ func (q *inquiry) figures() string {
 	if t.delay.Count > 0 {
 		parts = append(parts, "max "+model.FormatDuration(t.delay.Max))
 	}
+	if q.flagged > 0 {
+		parts = append(parts, model.FormatCount(q.flagged)+" late")
+	}
 	if t.watched > 0 {
 		return strings.Join(append(parts, model.FormatCount(t.lost)+" lost of "+model.Plural(t.packets+t.lost, "packet")), ", ")
 	}

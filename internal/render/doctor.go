@@ -40,9 +40,12 @@ func Doctor(w io.Writer, d *query.Doctor, colour bool) {
 			known[f].senders = append(known[f].senders, s.Title())
 		}
 	}
-	if len(problems) == 0 {
+	switch {
+	case len(problems) == 0 && len(d.Senders) == 0:
+		p.lead(yellow, "UNKNOWN", "There is no sender to check: none matches, or the input does not tell them apart, as logs do not.")
+	case len(problems) == 0:
 		p.lead(green, "HEALTHY", "%s, and nothing wrong was found.", model.Plural(len(d.Senders), "sender"))
-	} else {
+	default:
 		p.lead(yellow, "CHECK", "%s, %s.", model.Plural(len(d.Senders), "sender"), model.Plural(len(problems), "problem"))
 	}
 	p.ailments("Problems", problems)
