@@ -27,9 +27,9 @@ type onCall struct {
 // A node with this name must reach the terminal as text.
 const unrulyName = `"=spine\e[2J"`
 
-func newOnCall(t *testing.T, scenario string) *onCall {
+func newOnCall(t *testing.T, scenario, telemetry string) *onCall {
 	o, dir := &onCall{t: t}, t.TempDir()
-	o.run(0, "sim", scenario, "--out", dir, "--telemetry", "int-xd")
+	o.run(0, "sim", scenario, "--out", dir, "--telemetry", telemetry)
 	capture, settings, token := filepath.Join(dir, "reports.pcap"), filepath.Join(dir, "hopsight.yaml"), filepath.Join(dir, "token")
 	text, err := os.ReadFile(settings)
 	o.check(err)
@@ -73,7 +73,7 @@ func (o *onCall) expect(code int, line string, phrases ...string) {
 }
 
 func TestOnCallIncast(t *testing.T) {
-	o := newOnCall(t, "incast")
+	o := newOnCall(t, "incast", "int-xd")
 	o.expect(1, "status", "BROKEN", "contention at leaf3 port 1", "hopsight why 1 --server")
 	o.expect(0, "status --until +4s", "MET")
 	o.expect(3, "status --since 2020-01-01 --until 2020-01-02", "UNKNOWN", "outside the history")
@@ -120,15 +120,22 @@ func TestOnCallIncast(t *testing.T) {
 }
 
 func TestOnCallLoop(t *testing.T) {
-	o := newOnCall(t, "loop")
+	o := newOnCall(t, "loop", "int-xd")
 	o.expect(0, "drops", "Loops", "spine1 > leaf4", "stopped")
 	o.expect(0, "drops --until +6s", "ONGOING")
 }
 
 func TestOnCallSilentLoss(t *testing.T) {
-	newOnCall(t, "lossy-link").expect(0, "drops", "towards spine1: inferred", "0% of the reports")
+	newOnCall(t, "lossy-link", "int-xd").expect(0, "drops", "towards spine1: inferred", "0% of the reports")
+}
+
+func TestOnCallCountedTelemetry(t *testing.T) {
+	o := newOnCall(t, "blackhole", "pathwise")
+	o.expect(0, "drops host storage", "towards leaf3: inferred", "not by flow")
+	o.expect(0, "drops host search", "No drop")
+	o.expect(0, "trace host db", "totals of each path", "spine1")
 }
 
 func TestOnCallDetour(t *testing.T) {
-	newOnCall(t, "path-change").expect(0, "diff --since +3s", "2 flows from s1 port 2 towards s2 to s1 port 3 towards s8")
+	newOnCall(t, "path-change", "int-xd").expect(0, "diff --since +3s", "2 flows from s1 port 2 towards s2 to s1 port 3 towards s8")
 }

@@ -59,7 +59,7 @@ type Drop struct {
 	Ongoing bool `json:"ongoing"`
 	// A loop's nodes, in order.
 	Loop []model.PlaceLabel `json:"loop,omitempty"`
-	// How many flows lost packets, and the five that lost most.
+	// How many flows lost packets, and the five that lost most. With none, count is of all the link's traffic, whatever the filter.
 	FlowCount int         `json:"flow_count"`
 	Flows     []FlowCount `json:"flows"`
 	// For an inferred drop, the share of reports lost from the nodes on either side, if they number their reports.
@@ -178,7 +178,18 @@ func (a *asking) drops() *Drops {
 	q := a.selection()
 	found := a.findDrops(q)
 	q.Skip = store.Hops
-	scan(a, a.store.Flows, q, total.add)
+	lossy := groups[model.Place, model.Span]{} // when flows that cross each place lost packets
+	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
+		total.add(r)
+		for i := 0; r.Lost > 0 && i < len(r.Path.Steps); i++ {
+			if span := lossy.at(a, r.Path.Place(i).Key(), "links"); span != nil {
+				*span = span.Union(r.Span)
+			}
+		}
+	})
+	if a.filter != nil && total.lost > found.withFlow {
+		found.drops = append(found.drops, a.linkDrops(lossy, found.drops)...)
+	}
 	a.warnIfWider(total.span, a.span)
 	out := &Drops{Loops: head(found.loops, DefaultLimit), Total: total.traffic()}
 	if len(found.loops) > DefaultLimit {
@@ -210,8 +221,21 @@ func (a *asking) drops() *Drops {
 		out.NotObserved = append(out.NotObserved, fmt.Sprintf(
 			"Silent loss among %s of the packets: their telemetry reports only those that arrive.", model.FormatShare(1-share(total.watched, offered))))
 	}
-	if a.filter != nil {
-		out.NotObserved = append(out.NotObserved, "Drops whose flow is not known, if the filter tests the flow. Ask with no filter to see them.")
+	if a.filter != nil && (total.lost > found.withFlow || total.watched < total.packets || total.packets == 0) {
+		out.NotObserved = append(out.NotObserved, "Whose packets were in a drop that names no flow. Ask with no filter to see all such drops.")
 	}
 	return out
+}
+
+// linkDrops returns the drops that name no flow, and so escaped the filter, on
+// links where and when the selected flows lost packets.
+func (a *asking) linkDrops(lossy groups[model.Place, model.Span], listed []Drop) []Drop {
+	q := a.selection()
+	q.Filter = nil
+	return slices.DeleteFunc(a.findDrops(q).drops, func(d Drop) bool {
+		place, _ := d.At.Place() // the label was made just now
+		when := lossy[place.Key()]
+		return d.FlowCount > 0 || when == nil || !when.Near(model.Span{Start: d.First, End: d.Last}, time.Second) ||
+			slices.ContainsFunc(listed, func(l Drop) bool { return l.At.String() == d.At.String() && l.Reason == d.Reason })
+	})
 }

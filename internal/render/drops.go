@@ -59,6 +59,9 @@ func (p *page) drop(d *query.Drop, within model.Span) {
 	if d.ReportLoss != nil {
 		line("for comparison, %s of the reports from that link's nodes were lost", model.FormatShare(*d.ReportLoss))
 	}
+	if d.FlowCount == 0 {
+		line("counted over all the traffic there, not by flow")
+	}
 	var rows [][]string
 	for _, f := range d.Flows {
 		rows = append(rows, []string{f.Flow.String(), model.FormatCount(f.Count)})
