@@ -31,7 +31,7 @@ func Load(ctx context.Context, inputs []string, o pipeline.Options) (*query.Serv
 	state := query.State{Config: result.Config, SLOs: result.SLOs, Senders: result.Senders, Limits: Limits(result.Limits),
 		Input: &query.Input{Packets: in.Packets, Records: in.Records, Rejected: in.Rejected, RecordsLost: in.RecordsLost,
 			Formats: in.Formats, Reasons: in.Reasons, Other: in.Other}}
-	state.First = result.Summary.Span.Start
+	state.First = result.Summary.Start
 	for _, s := range result.Senders {
 		state.First = min(state.First, s.FirstSeen.Floor(pipeline.Tick))
 	}

@@ -145,7 +145,7 @@ func (t *senderTally) patience(live bool) time.Duration {
 	if live {
 		least = liveSilentAfter
 	}
-	pauses := time.Duration(max(t.active/time.Second-1, 1))
+	pauses := max(t.active/time.Second-1, 1)
 	return max(least, 3*((t.heard.Duration()-t.active)/pauses))
 }
 
