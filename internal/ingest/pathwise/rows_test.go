@@ -213,6 +213,49 @@ func TestLoops(t *testing.T) {
 	}
 }
 
+func TestLoopThatFillsAQueue(t *testing.T) {
+	n := newNetwork(t, 1, 3)
+	n.at(0, func() { n.send(trip{route: []int{1, 2, 3, 2, 3, 2}, drop: 4, class: wire.QueueDrop}) })
+	n.stop(time.Second)
+	if len(n.events) != 2 || n.events[0].Class != model.QueueDrop || n.events[1].Kind != model.LoopEvent || nodesOf(n.events[1].Path) != "2 3" {
+		t.Errorf("got %+v", n.events)
+	}
+}
+
+func TestUntaggedPacketsAreSeenButNotMeasured(t *testing.T) {
+	n := newNetwork(t, 1, 2)
+	n.every(0, 10*ms, time.Second, func() {
+		n.send(trip{dport: watchedPort, route: []int{1, 2}})
+		n.send(trip{dport: watchedPort, route: []int{1, 2}, size: 65530})
+	})
+	n.stop(2 * time.Second)
+	if got := n.total(watchedPort); got.Packets != 200 || got.Bytes != 100*65630 || got.Delay.Count != 100 || got.Lost != 0 {
+		t.Errorf("got %+v", got)
+	}
+	for _, row := range n.flows {
+		if row.ShowsLoss != (row.Delay.Count > 0) {
+			t.Errorf("got %+v", row)
+		}
+	}
+}
+
+func TestDropsAfterTheSinkCountedAreLoss(t *testing.T) {
+	out := &records{clock: new(time.Duration)}
+	c := pathwise.New(out)
+	w := wire.NewWriter(1, 0, func(d []byte) { _, _ = c.Datagram(epoch, d) })
+	for range 2 {
+		w.Delivery(&wire.Delivery{
+			Received: 10, ReceivedBytes: 1000, HasMarks: true, Marks: wire.Marks{High: 10, HighBytes: 1000, Dropped: 3, DroppedBytes: 300},
+			Row: wire.Row{Packets: 10, Bytes: 1000, Bins: []wire.Bin{{Count: 10}}},
+		})
+	}
+	w.Flush()
+	c.Flush()
+	if got := out.total(0); got.Packets != 7 || got.Bytes != 700 || got.Lost != 3 || got.LostBytes != 300 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func nodesOf(p *model.Path) string {
 	var names []string
 	for _, s := range p.Steps {
@@ -233,8 +276,8 @@ func TestUnresolvedHopsAreShownAsSuch(t *testing.T) {
 
 func TestCollidingPathsAreNotGuessed(t *testing.T) {
 	// Find two ingress ports of node 1 that give the same hash.
-	seen, a, b := map[uint32]uint32{}, uint32(0), uint32(0)
-	for b = 1; a == 0; b++ {
+	seen, a, b := map[uint32]uint32{}, uint32(0), uint32(1)
+	for ; a == 0; b++ {
 		hash := wire.NextPath(0, 1, b, 2)
 		a, seen[hash] = seen[hash], b
 	}
