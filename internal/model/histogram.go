@@ -48,21 +48,41 @@ func BinValue(index uint16) time.Duration {
 
 // Add counts n packets with delay d.
 func (h *Histogram) Add(d time.Duration, n uint32) {
-	if n == 0 {
-		return
+	if n > 0 {
+		h.AddTotals(d, n)
+		h.AddBin(Bin{BinIndex(d), n})
 	}
-	if h.Count == 0 || d < h.Min {
+}
+
+// AddTotals is the half of Add that leaves the bins alone, for a caller that
+// gathers bins itself.
+func (h *Histogram) AddTotals(d time.Duration, n uint32) {
+	if h.Count == 0 {
 		h.Min = d
 	}
-	h.Max = max(h.Max, d)
+	h.Min, h.Max = min(h.Min, d), max(h.Max, d)
 	h.Count += uint64(n)
 	h.Sum += d * time.Duration(n)
-	h.addBin(0, Bin{BinIndex(d), n})
+}
+
+// AddBin is the other half. It is quickest when bins come in order.
+func (h *Histogram) AddBin(b Bin) {
+	if n := len(h.Bins); n == 0 || h.Bins[n-1].Index < b.Index {
+		h.Bins = append(h.Bins, b)
+		return
+	}
+	h.addBin(0, b)
 }
 
 // addBin adds b at or after position from, and returns where it went.
 func (h *Histogram) addBin(from int, b Bin) int {
 	low, high := from, len(h.Bins)
+	// A pooled histogram has few gaps, so the bin is usually just as far on as its index.
+	if low < high {
+		if at := low + int(b.Index) - int(h.Bins[low].Index); at >= low && at < high && h.Bins[at].Index == b.Index {
+			low, high = at, at
+		}
+	}
 	for low < high {
 		if mid := (low + high) / 2; h.Bins[mid].Index < b.Index {
 			low = mid + 1

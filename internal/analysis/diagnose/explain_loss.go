@@ -82,6 +82,13 @@ func (w *draft) explainVanishing() {
 	}
 
 	share, byFlow := w.d.shareLost(e)
+	if e.kind == vanished && !w.d.history.Port(e.place).Normal().Known {
+		w.doubt(model.Medium)
+		if share < swallowed && len(e.candidates) == 1 && w.explainOverflow() {
+			return
+		}
+		w.say("This telemetry gives neither queues nor reasons for drops, so a full queue or a filter would look the same.")
+	}
 	switch {
 	case share >= swallowed:
 		w.Cause, w.what = model.Blackhole, "blackhole "+where
@@ -100,6 +107,24 @@ func (w *draft) explainVanishing() {
 	if lost < 10 || share > 0.4 && share < 0.9 {
 		w.doubt(model.Medium)
 	}
+}
+
+// explainOverflow puts a loss down to a full queue that the telemetry cannot
+// show, if some flows' rise came with it. It reports whether it did.
+func (w *draft) explainOverflow() bool {
+	const clearRise = 1.3
+	if w.e.blame == nil || w.e.blamedUntil < w.e.span.End {
+		w.e.blame = w.d.blame(w.e)
+	}
+	if b := w.e.blame; b.outcome != someChanged || b.rate < clearRise*b.usual.rate || b.speed > 0 && b.rate < fullShare*b.speed {
+		return false
+	}
+	w.Cause, w.what = model.Contention, "contention at "+w.At.String()
+	w.say("The telemetry does not give the port's queue, but the loss came with a rise in its load.")
+	w.sayLoad()
+	w.listCulprits()
+	w.listBystanders()
+	return true
 }
 
 // spared counts the flows that crossed the place unharmed.

@@ -69,7 +69,7 @@ func (d *Diagnoser) explainDrop(ev *model.Event, at model.Place) *episode {
 		switch {
 		case e.kind == dropped && ev.Inferred:
 			// The drop report itself was lost, or the link's counters saw the same loss.
-			return (e.place.Node == at.Node || e.place.Node == at.Next) && (e.victims[ev.Flow] != nil || ev.Flow.Kind == model.NoFlow && together)
+			return (e.place.Node == at.Node || e.place.Node == at.Next && ev.Of == 0) && (e.victims[ev.Flow] != nil || ev.Flow.Kind == model.NoFlow && together)
 		case e.kind == dropped:
 			return e.place.Node == at.Node && e.drop.Reason == ev.Reason
 		case e.kind == vanished && ev.Inferred:

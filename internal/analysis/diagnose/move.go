@@ -32,7 +32,8 @@ func (d *Diagnoser) formerPath(v *slo.Victim, limit time.Duration) *model.Path {
 	}
 	first, service := v.Path.Steps[0].Node, v.Flow.Service()
 	for s := range d.history.Users(model.Place{Node: first, Port: model.NoPort}) {
-		if s.Flow.Service() == service {
+		// With no delays to compare paths by, only the connection's own move is evidence.
+		if s.Flow == v.Flow || s.Flow.Service() == service && v.Delay.DelayMax > 0 {
 			note(s)
 		}
 	}

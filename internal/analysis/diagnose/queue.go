@@ -125,7 +125,7 @@ func (f *delayFacts) queueing() queueing {
 		queue = float64(f.queueSum) / float64(f.queueRows)
 	case f.ownSawIt():
 		queue = float64(f.own.QueueMax)
-	case marked && 2*f.hotFor >= f.harm.Duration():
+	case marked && (f.path.DelayMax == 0 || 2*f.hotFor >= f.harm.Duration()):
 		return queueClear
 	case marked || f.at.Marks&model.Watched != 0:
 		return queuePossible

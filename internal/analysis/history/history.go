@@ -60,7 +60,9 @@ type Memory struct {
 	coverage   []second
 	now, swept model.Time
 	span       model.Span
-	shed       uint64
+	// began is when listening began. Some summaries reach further back, but not every flow's.
+	began model.Time
+	shed  uint64
 }
 
 // New returns an empty history.
@@ -74,7 +76,10 @@ func New() *Memory {
 // Add remembers a batch's traffic. Ports learn their normal apart from it,
 // since only the diagnosis knows which rows are calm.
 func (m *Memory) Add(b *model.Batch) {
-	m.now = max(m.now, b.Now)
+	if m.now == 0 {
+		m.began = b.Now
+	}
+	m.now = max(m.now, b.Now, 1)
 	for i := range b.Flows {
 		m.addFlow(&b.Flows[i])
 	}
@@ -198,7 +203,7 @@ func (m *Memory) Port(place model.Place) *Port { return m.ports[place.Key()] }
 
 // Span returns the stretch of time that is remembered.
 func (m *Memory) Span() model.Span {
-	return model.Span{Start: max(m.span.Start, m.now.Add(-Retention)), End: m.span.End}
+	return model.Span{Start: max(m.span.Start, m.began, m.now.Add(-Retention)), End: m.span.End}
 }
 
 // Telemetry returns how many reports came and how many were lost around a span.

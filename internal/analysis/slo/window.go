@@ -53,6 +53,8 @@ type counts struct {
 type victimKey struct {
 	flow model.Flow
 	path uint64
+	// slowest keeps apart the rows that different hops held up, which may be two faults.
+	slowest int
 }
 
 type window struct {
@@ -160,7 +162,12 @@ func (d *delays) merge(o *delays) {
 func (c *counts) sampled(s model.Sampling) bool { return c.samplings&(1<<s) != 0 }
 
 func (o *objective) addVictim(w *window, row *model.FlowRow) {
-	key := victimKey{row.Flow, row.Path.ID}
+	key := victimKey{flow: row.Flow, path: row.Path.ID}
+	for h := range row.Hops {
+		if row.Hops[h].DelayMax > row.Hops[key.slowest].DelayMax {
+			key.slowest = h
+		}
+	}
 	i, ok := w.index[key]
 	if !ok {
 		if o.victims >= maxVictims && len(w.victims) >= 64 {

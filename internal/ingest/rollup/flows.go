@@ -10,15 +10,18 @@ import (
 // maxSeries bounds the paths that one flow keeps rows open for.
 const maxSeries = 32
 
-// flow is what is kept of a live flow.
+// flow is what is kept of a live flow. With many flows each is a cache miss, so
+// all that a packet touches lies together, the usual few hops and one limit too.
 type flow struct {
 	key    model.Flow
 	seen   model.Time
-	limits []time.Duration // ascending
 	change pathWatch
 	kept   keptCount
-	// Nearly every flow has one path, so the first series needs no second fetch.
-	first series
+	// Nearly every flow has one path.
+	first     series
+	tallyRoom [1]model.Tally
+	hopRoom   [4]model.HopStats
+	limits    []time.Duration // ascending
 }
 
 // series is a flow's open row on one path.
@@ -28,51 +31,48 @@ type series struct {
 	next   *series
 	open   bool
 	row    model.FlowRow
+	near   nearBins
 }
 
 // flow finds or adds a flow. When the table is full, new connections fold into
 // their service and, when the room kept for those is gone too, into no flow.
 func (r *Rollup) flow(key *model.Flow, now model.Time) *flow {
-	f := r.find(key, r.options.MaxFlows-r.options.MaxFlows/8)
+	f := r.flows.find(key)
 	if f == nil {
-		r.stats.FoldedFlows++
-		service := key.Service()
-		if f = r.find(&service, r.options.MaxFlows-1); f == nil {
-			f = r.find(&model.Flow{}, len(r.flows)+1)
-		}
+		f = r.addFlow(*key)
 	}
 	f.seen = max(f.seen, now)
 	return f
 }
 
-// find returns the flow, adding it if the table holds fewer than room.
-func (r *Rollup) find(key *model.Flow, room int) *flow {
-	for hash := key.Hash(r.seed); ; hash++ {
-		f := r.flows[hash]
-		if f == nil {
-			if len(r.flows) >= room {
-				return nil
-			}
-			f = &flow{key: *key, limits: r.limitsOf(key)}
-			r.flows[hash] = f
+func (r *Rollup) addFlow(key model.Flow) *flow {
+	if most := r.options.MaxFlows; r.flows.count >= most-most/8-1 {
+		r.stats.FoldedFlows++
+		if key = key.Service(); r.flows.count >= most-1 && r.flows.find(&key) == nil {
+			key = model.Flow{}
 		}
-		if f.key == *key {
+		if f := r.flows.find(&key); f != nil {
 			return f
 		}
 	}
+	f := &flow{key: key}
+	f.first.row.Tallies, f.first.row.Hops = f.tallyRoom[:0], f.hopRoom[:0]
+	r.setLimits(f)
+	r.flows.add(f)
+	return f
 }
 
-func (r *Rollup) limitsOf(key *model.Flow) []time.Duration {
-	var limits []time.Duration
+func (r *Rollup) setLimits(f *flow) {
+	f.limits = nil
 	for i := range r.options.Objectives {
-		if o := &r.options.Objectives[i]; len(o.Latency) > 0 && o.Match.Matches(key) {
+		if o := &r.options.Objectives[i]; len(o.Latency) > 0 && o.Match.Matches(&f.key) {
 			for _, target := range o.Latency {
-				limits = append(limits, target.Limit)
+				f.limits = append(f.limits, target.Limit)
 			}
 		}
 	}
-	slices.Sort(limits)
-	return slices.Compact(limits)
+	slices.Sort(f.limits)
+	f.limits = slices.Compact(f.limits)
 }
 
 // seriesOf returns the flow's series for a journey's path.
@@ -101,7 +101,7 @@ func (r *Rollup) seriesOf(f *flow, j *model.Journey, partial bool) *series {
 	default:
 		// The last series takes turns. Its row is closed early, so nothing is lost.
 		spare = last
-		r.out.flowRow(&spare.row, spare.via, r.slot)
+		r.closeRow(spare)
 		spare.row.Span = model.Span{}
 		spare.row.Packets, spare.row.Lost = 0, 0
 	}
@@ -111,10 +111,6 @@ func (r *Rollup) seriesOf(f *flow, j *model.Journey, partial bool) *series {
 
 func (r *Rollup) forgetIdle() {
 	oldest := r.now.Add(-idleAfter)
-	for hash, f := range r.flows {
-		if f.seen < oldest {
-			delete(r.flows, hash)
-		}
-	}
+	r.flows.keep(func(f *flow) bool { return f.seen >= oldest })
 	r.paths.forget(oldest)
 }

@@ -36,7 +36,7 @@ func (r *Rollup) Journey(j *model.Journey) {
 		row.Packets += uint64(weight)
 		row.Bytes += uint64(weight) * uint64(j.Length)
 		if kind != model.NoDelay {
-			late = addDelay(row, delay, kind)
+			late = s.addDelay(delay, kind)
 		}
 		r.watchPath(f, s.via, model.Span{Start: j.Time, End: j.Time}, 1)
 	}
@@ -50,7 +50,7 @@ func (r *Rollup) openRow(f *flow, s *series, j *model.Journey) {
 		s.open = true
 		r.open = append(r.open, s)
 	} else if s.row.Packets+s.row.Lost > 0 {
-		r.out.flowRow(&s.row, s.via, r.slot)
+		r.closeRow(s)
 		r.spill()
 	}
 	s.via.seen = max(s.via.seen, j.Time)
@@ -105,18 +105,20 @@ func addHops(row *model.FlowRow, j *model.Journey, partial bool) (time.Duration,
 }
 
 // addDelay counts a delay, and reports whether it exceeded any limit.
-func addDelay(row *model.FlowRow, delay time.Duration, kind model.DelayKind) (late bool) {
+func (s *series) addDelay(delay time.Duration, kind model.DelayKind) (late bool) {
+	row := &s.row
 	if kind == model.InSomeNodes && row.DelayKind != kind && row.DelayKind != model.NoDelay {
 		return false // a lower bound would dilute the whole delays
 	}
 	if row.DelayKind == model.InSomeNodes && kind != model.InSomeNodes {
+		s.near.empty(&row.Delay)
 		row.Delay.Reset()
 		for i := range row.Tallies {
 			row.Tallies[i].Late = 0
 		}
 	}
 	row.DelayKind = kind
-	row.Delay.Add(delay, 1)
+	s.near.add(&row.Delay, delay)
 	for i := range row.Tallies {
 		if delay <= row.Tallies[i].Limit {
 			break

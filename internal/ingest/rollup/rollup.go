@@ -3,7 +3,6 @@
 package rollup
 
 import (
-	"math/rand/v2"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
@@ -55,8 +54,7 @@ type Rollup struct {
 	now     model.Time
 	swept   model.Time
 
-	seed  uint64
-	flows map[uint64]*flow
+	flows flowTable
 	open  []*series // in the order they opened, so that batches are repeatable
 	paths pathTable
 	stats Stats
@@ -67,7 +65,7 @@ type Rollup struct {
 
 // New returns a Rollup that hands its batches to emit.
 func New(options Options, emit func(*model.Batch)) *Rollup {
-	r := &Rollup{emit: emit, seed: rand.Uint64(), flows: map[uint64]*flow{}, paths: newPathTable(), out: newOutput(), keeper: newKeeper()}
+	r := &Rollup{emit: emit, flows: newFlowTable(), paths: newPathTable(), out: newOutput(), keeper: newKeeper()}
 	r.Reconfigure(options)
 	return r
 }
@@ -101,8 +99,8 @@ func (r *Rollup) Reconfigure(options Options) {
 	}
 	r.closeRows(func(*series) bool { return true })
 	r.options, r.slot, r.current = options, Slot(options.Objectives), model.Span{}
-	for _, f := range r.flows {
-		f.limits = r.limitsOf(&f.key)
+	for f := range r.flows.all() {
+		r.setLimits(f)
 	}
 	r.paths.reconfigure(options.ReportsDrops)
 }
@@ -163,7 +161,7 @@ func (r *Rollup) Flush() {
 // Stats returns the state of the tables.
 func (r *Rollup) Stats() Stats {
 	s := r.stats
-	s.Flows, s.MaxFlows = len(r.flows), r.options.MaxFlows
+	s.Flows, s.MaxFlows = r.flows.count, r.options.MaxFlows
 	s.Paths, s.MaxPaths = len(r.paths.routes), r.options.MaxPaths
 	return s
 }
@@ -175,12 +173,17 @@ func (r *Rollup) closeRows(due func(*series) bool) {
 			kept = append(kept, s)
 			continue
 		}
-		r.out.flowRow(&s.row, s.via, r.slot)
+		r.closeRow(s)
 		s.open = false
 		r.spill()
 	}
 	clear(r.open[len(kept):])
 	r.open = kept
+}
+
+func (r *Rollup) closeRow(s *series) {
+	s.near.empty(&s.row.Delay)
+	r.out.flowRow(&s.row, s.via, r.slot)
 }
 
 func (r *Rollup) spill() {

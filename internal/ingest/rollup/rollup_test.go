@@ -2,6 +2,7 @@ package rollup
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"testing"
 	"time"
 
@@ -113,5 +114,21 @@ func TestSlotDividesEveryWindow(t *testing.T) {
 		if got := Slot([]model.Objective{{Window: window}}); got != want {
 			t.Errorf("window %v has slot %v, want %v", window, got, want)
 		}
+	}
+}
+
+func TestARowsHistogramIsThatOfItsDelays(t *testing.T) {
+	var got tap
+	var want model.Histogram
+	r, random := New(Options{}, got.take), rand.New(rand.NewPCG(7, 8))
+	for i := range 5000 {
+		j := journey(0, 0, 1)
+		j.Hops[0].Delay = []time.Duration{time.Millisecond, time.Duration(random.Int64N(1 << random.IntN(30)))}[i%2]
+		want.Add(j.Hops[0].Delay, 1)
+		r.Journey(j)
+	}
+	r.Flush()
+	if !reflect.DeepEqual(got.rows[0].Delay, want) {
+		t.Errorf("got %+v, want %+v", got.rows[0].Delay, want)
 	}
 }
