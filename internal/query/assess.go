@@ -135,6 +135,9 @@ func (q *inquiry) conclude(flows []*flowTally) Assessment {
 	}
 	lead := map[Blame]string{Yes: "The network hurt this traffic", Maybe: "The network may have hurt this traffic",
 		No: "Not the monitored network", CannotTell: "Cannot tell, as " + blind}[out.Network]
+	if gaps, _ := q.gaps(); out.Network == No && len(gaps) > 0 {
+		lead += ", in the part of the range when this traffic was seen"
+	}
 	if out.Answer = lead + "."; q.total.seen() {
 		out.Answer = lead + ": " + q.figures() + "."
 	}

@@ -13,7 +13,7 @@ import (
 
 const (
 	// ongoingWithin is how lately something must have happened to be still going on.
-	ongoingWithin = 5 * time.Second
+	ongoingWithin = 3 * time.Second
 	maxNamedFlows = 5
 	// maxDropFlows bounds the flows counted over all the drops of an answer.
 	maxDropFlows = 2 * MaxGroups
@@ -55,7 +55,7 @@ type Drop struct {
 	Of    uint64     `json:"of,omitempty"`
 	First model.Time `json:"first"`
 	Last  model.Time `json:"last"`
-	// True if it happened in the last second of the range, or within 5 seconds of the present.
+	// True if it happened in the last second of the range, or within 3 seconds of the present.
 	Ongoing bool `json:"ongoing"`
 	// A loop's nodes, in order.
 	Loop []model.PlaceLabel `json:"loop,omitempty"`
