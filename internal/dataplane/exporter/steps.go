@@ -8,7 +8,9 @@ import (
 const (
 	maxSteps = 1 << 18
 	// A node goes round its steps at stepsPerBeat, within these bounds, so that a
-	// collector that has just started learns the paths in use.
+	// collector that has just started learns the paths in use. It slows down with
+	// each manySteps, since in a large network the announcements add up.
+	manySteps                = 128
 	stepsPerBeat             = 4
 	fastRefresh, slowRefresh = 5 * beat, 200 * beat
 	// stepLife is over two step periods, in each of which a step in use is told.
@@ -47,7 +49,8 @@ func (a *announcement) fire(e *Exporter, now int64, _ register.Reader) {
 		return
 	}
 	e.out.Step(&a.step)
-	pause := min(max(int64(len(e.steps))/stepsPerBeat*beat, fastRefresh), slowRefresh)
+	steps := int64(len(e.steps))
+	pause := min(max(steps/stepsPerBeat*(1+steps/manySteps)*beat, fastRefresh), slowRefresh)
 	switch n := int(a.sent); {
 	case n < len(stepPauses):
 		pause = stepPauses[n]
