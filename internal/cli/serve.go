@@ -93,6 +93,7 @@ func serve(ctx context.Context, o server.Options, configPath string) error {
 	// A log reader that goes away must not take the collector with it.
 	signal.Ignore(syscall.SIGPIPE)
 
+	server.TuneRuntime()
 	s, err := server.Start(ctx, o)
 	if err != nil {
 		return err

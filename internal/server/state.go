@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/ingest/receive"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/offline"
@@ -54,6 +55,10 @@ func (c *collector) state() query.State {
 		Intake: c.intake(stats), Totals: c.front.Totals(), Senders: c.front.Senders(),
 		Limits: c.limits(stats), Findings: c.findings(now, stats),
 	}
+	c.cached.Limits = append(c.cached.Limits, query.Limit{
+		Name: "senders", Used: uint64(len(c.cached.Senders)), Max: decode.MaxSenders, Hits: c.rejected[decode.TooManySenders()],
+		Effect: "a new sender's reports are rejected", Remedy: "Allow only the nodes' own networks.",
+	})
 	if c.stopping {
 		c.cached.NotReady = "the collector is stopping"
 	}

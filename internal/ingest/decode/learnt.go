@@ -6,6 +6,12 @@ import (
 	"github.com/hopsight/hopsight/internal/ingest/pathwise"
 )
 
+// MaxSenders is how many senders a Decoder keeps apart.
+const MaxSenders = maxSenders
+
+// TooManySenders is the reason given for rejecting a sender past that.
+func TooManySenders() string { return errSenders.Error() }
+
 // SavePaths writes the path-wise path table, for [Decoder.RestorePaths].
 func (d *Decoder) SavePaths(w io.Writer) error { return d.pathwise.SavePaths(w) }
 

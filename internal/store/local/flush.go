@@ -1,8 +1,6 @@
 package local
 
-import (
-	"slices"
-)
+import "slices"
 
 // Flush makes all that the store has taken durable. It runs by itself at
 // every tick. After a failure nothing is lost, and the next one tries again.
@@ -74,19 +72,20 @@ func (s *Store) writeFrames(l *layout, frames []*frame) (*segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	last := len(frames) - 1
-	keys := make([]rowKey, last*groupRows+frames[last].rows)
-	order := make([]int32, 0, len(keys))
-	for i, f := range frames {
+	n := 0
+	for _, f := range frames {
+		n += f.rows
+	}
+	rows, keys, order := make([]rowRef, 0, n), make([]rowKey, 0, n), make([]int32, 0, n)
+	for _, f := range frames {
 		for row := range f.rows {
-			keys[i*groupRows+row] = l.key(f, row)
-			order = append(order, int32(i*groupRows+row))
+			order = append(order, int32(len(rows)))
+			rows, keys = append(rows, rowRef{f, row}), append(keys, l.key(f, row))
 		}
 	}
 	slices.SortFunc(order, func(a, b int32) int { return keys[a].compare(&keys[b]) })
-	for _, at := range order {
-		i := min(int(at)/groupRows, last)
-		if err = w.add(frames[i], int(at)-i*groupRows); err != nil {
+	for _, i := range order {
+		if err = w.add(rows[i].frame, rows[i].row); err != nil {
 			break
 		}
 	}
