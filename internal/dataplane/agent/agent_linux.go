@@ -12,7 +12,6 @@ import (
 	"github.com/cilium/ebpf/link"
 
 	"github.com/hopsight/hopsight/internal/config"
-	"github.com/hopsight/hopsight/internal/dataplane/agent/kernel"
 )
 
 const (
@@ -80,7 +79,7 @@ func (a *Agent) start(p *policy) (err error) {
 		return err
 	}
 	a.rules = newRuleTables(a.programs)
-	a.devices = portTable{host: a.host, programs: a.programs, clsact: a.options.Clsact, keys: map[uint32]kernel.AgentPort{}}
+	a.devices = portTable{host: a.host, programs: a.programs, clsact: a.options.Clsact, slotOf: map[uint32]uint8{}}
 	earlier, _, _ := a.host.leftovers(func(int) bool { return false })
 	if len(earlier) > 0 {
 		a.rules.linger(p, time.Now()) // it may have been in another mode
@@ -133,7 +132,7 @@ func (a *Agent) tick() time.Duration {
 
 // apply puts a policy in force. It changes nothing if a port is missing.
 func (a *Agent) apply(p *policy) error {
-	ports, err := a.host.findPorts(p, a.programs.readsKernel)
+	ports, err := a.host.findPorts(p)
 	if err != nil {
 		return err
 	}
@@ -179,7 +178,7 @@ func (a *Agent) install(ports []port) error {
 func (a *Agent) review() time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	ports, err := a.host.findPorts(a.policy, a.programs.readsKernel)
+	ports, err := a.host.findPorts(a.policy)
 	err = errors.Join(err, a.install(ports))
 	if answer := a.host.answerAddress(a.policy, ports); answer != a.answer || a.rules.lingers {
 		a.answer = answer

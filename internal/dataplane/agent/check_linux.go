@@ -24,8 +24,7 @@ const mdHopBytes = 16
 
 type checker struct {
 	*host
-	findings    []Finding
-	readsKernel bool
+	findings []Finding
 }
 
 func (c *checker) add(level Level, subject, remedy, format string, args ...any) {
@@ -51,7 +50,7 @@ func Check(o Options) []Finding {
 		c.add(Failed, "config", "", "%v", err)
 		return c.findings
 	}
-	ports, err := c.findPorts(p, c.readsKernel)
+	ports, err := c.findPorts(p)
 	if err != nil {
 		for line := range strings.Lines(err.Error()) {
 			c.add(Failed, "interfaces", `correct "edge" and "core" in the config; "ip link" lists the interfaces`, "%s", strings.TrimSpace(line))
@@ -73,7 +72,7 @@ func (c *checker) checkKernel() {
 	var system unix.Utsname
 	_ = unix.Uname(&system)
 	release := unix.ByteSliceToString(system.Release[:])
-	if !hasCapability(unix.CAP_NET_ADMIN) || !hasCapability(unix.CAP_BPF) && !hasCapability(unix.CAP_SYS_ADMIN) {
+	if !privileged() {
 		c.add(Failed, "capabilities", "run as root, or with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON", "this process may not load and attach eBPF programs")
 		return
 	}
@@ -83,7 +82,6 @@ func (c *checker) checkKernel() {
 		return
 	}
 	defer programs.close()
-	c.readsKernel = programs.readsKernel
 	hook := "tcx"
 	err = c.ns.Do(func() error {
 		_, err := link.QueryPrograms(link.QueryOptions{Target: 1, Attach: ingressHook.attach})
@@ -94,7 +92,7 @@ func (c *checker) checkKernel() {
 	}
 	c.add(OK, "kernel", "", "Linux %s accepts the programs, which attach by %s", release, hook)
 	if programs.drop == nil {
-		c.add(Limited, "drops", "use Linux 5.17 or later with BTF, and grant CAP_PERFMON", "loss is counted but not explained: %v", programs.noTracing)
+		c.add(Limited, "drops", "use Linux 5.17 or later", "loss is counted but not explained: %v", programs.noTracing)
 	} else {
 		c.add(OK, "drops", "", "traced, with the kernel's reasons")
 	}

@@ -30,8 +30,8 @@ func (c *collector) receive(payload []byte) {
 // findings is what the reports say of traffic to some ports, and of all drops.
 type findings struct {
 	packets, lost uint64
-	delay                   model.Histogram
-	kinds                   map[model.DelayKind]bool
+	delay         model.Histogram
+	kinds         map[model.DelayKind]bool
 	// paths counts packets by path, as "node:in/out" for each step.
 	paths map[string]uint64
 	// drops counts reported drops by "node/port reason".

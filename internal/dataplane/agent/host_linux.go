@@ -112,6 +112,8 @@ func hasCapability(capability int) bool {
 	return sets[capability/32].Effective&(1<<(capability%32)) != 0
 }
 
-// mayTrace reports whether programs may read kernel memory, as drop tracing
-// and the per-packet backlog need to.
-func mayTrace() bool { return hasCapability(unix.CAP_PERFMON) || hasCapability(unix.CAP_SYS_ADMIN) }
+// privileged reports whether the process may load and attach the programs.
+func privileged() bool {
+	return hasCapability(unix.CAP_NET_ADMIN) &&
+		(hasCapability(unix.CAP_SYS_ADMIN) || hasCapability(unix.CAP_BPF) && hasCapability(unix.CAP_PERFMON))
+}

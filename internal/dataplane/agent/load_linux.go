@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"sync"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
@@ -27,13 +26,15 @@ type programs struct {
 	// drop is nil if drops cannot be traced, and noTracing then says why.
 	drop      *ebpf.Program
 	noTracing error
-	// readsKernel says that the programs can read a qdisc's backlog.
-	readsKernel bool
-	closers     []interface{ Close() error }
+	closers   []interface{ Close() error }
 }
 
+var errUnprivileged = errors.New("the agent needs root, or CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON")
+
+var typeCache = btf.NewCache()
+
 // kernelTypes is the running kernel's description of itself.
-var kernelTypes = sync.OnceValues(btf.LoadKernelSpec)
+func kernelTypes() (*btf.Spec, error) { return typeCache.Kernel() }
 
 // loadOptions are for tests, apart from maxFlows.
 type loadOptions struct {
@@ -44,19 +45,24 @@ type loadOptions struct {
 }
 
 func loadPrograms(o loadOptions) (*programs, error) {
+	if !privileged() {
+		return nil, errUnprivileged
+	}
 	spec, err := kernel.LoadAgent()
 	if err != nil {
 		return nil, err
 	}
-	types, noTypes := kernelTypes()
-	p := &programs{readsKernel: noTypes == nil && mayTrace()}
+	types, err := kernelTypes()
+	if err != nil {
+		return nil, fmt.Errorf("the agent needs a kernel built with CONFIG_DEBUG_INFO_BTF: %w", err)
+	}
+	p := &programs{}
 	var cast *btf.Func
 	spec.Maps[kernel.AgentMapSources].MaxEntries = o.maxFlows
 	spec.Maps[kernel.AgentMapDeliveries].MaxEntries = o.maxFlows
 	spec.Maps[kernel.AgentMapPacketReports].MaxEntries = reportRing
 	err = errors.Join(
-		spec.Variables[kernel.AgentVarMayReadKernel].Set(p.readsKernel),
-		spec.Variables[kernel.AgentVarHasKernelContext].Set(p.readsKernel && !o.noCast && types.TypeByName("bpf_cast_to_kern_ctx", &cast) == nil),
+		spec.Variables[kernel.AgentVarHasKernelContext].Set(!o.noCast && types.TypeByName("bpf_cast_to_kern_ctx", &cast) == nil),
 		spec.Variables[kernel.AgentVarClockIsStopped].Set(o.stopClock),
 		spec.Variables[kernel.AgentVarSlotsPerCpu].Set(uint32(max(parkingSlots/ebpf.MustPossibleCPU(), 1))))
 	if err != nil {
@@ -66,7 +72,7 @@ func loadPrograms(o loadOptions) (*programs, error) {
 	// The tracer loads by itself, since the rest can do without it.
 	tracer := spec.Copy()
 	delete(spec.Programs, kernel.AgentProgHopsightDrop)
-	loaded, err := ebpf.NewCollection(spec)
+	loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: typeCache})
 	if err != nil {
 		return nil, explainLoad(err)
 	}
@@ -87,19 +93,13 @@ func loadPrograms(o loadOptions) (*programs, error) {
 }
 
 func (p *programs) loadTracer(spec *ebpf.CollectionSpec, maps map[string]*ebpf.Map) error {
-	if _, err := kernelTypes(); err != nil {
-		return errors.New("the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)")
-	}
-	if !mayTrace() {
-		return errors.New("the process lacks CAP_PERFMON")
-	}
 	if len(kernelReasons()) == 0 {
 		return errors.New("kernels before 5.17 give no reasons for drops")
 	}
 	var only struct {
 		Drop *ebpf.Program `ebpf:"hopsight_drop"`
 	}
-	if err := spec.LoadAndAssign(&only, &ebpf.CollectionOptions{MapReplacements: maps}); err != nil {
+	if err := spec.LoadAndAssign(&only, &ebpf.CollectionOptions{MapReplacements: maps, Cache: typeCache}); err != nil {
 		return explainLoad(err)
 	}
 	p.drop = only.Drop
@@ -110,7 +110,7 @@ func (p *programs) loadTracer(spec *ebpf.CollectionSpec, maps map[string]*ebpf.M
 // explainLoad replaces the library's advice on EPERM, which blames MEMLOCK.
 func explainLoad(err error) error {
 	if _, refused := errors.AsType[*ebpf.VerifierError](err); !refused && errors.Is(err, unix.EPERM) {
-		return errors.New("the kernel does not let this process load eBPF programs: run it as root, or with CAP_BPF and CAP_NET_ADMIN")
+		return errors.New("the kernel does not let this process load eBPF programs, as it does not in a user namespace or under some seccomp and lockdown policies")
 	}
 	return fmt.Errorf("the kernel refused the agent's programs, which need Linux 5.15 or later: %w", err)
 }

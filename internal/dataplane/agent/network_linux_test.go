@@ -178,12 +178,16 @@ func (n *network) router(name string) *namespace.Namespace {
 // start runs agents in this process, on the routers named or else on all three.
 func (n *network) start(d domain, routers ...string) []*agent.Agent {
 	n.Helper()
+	return n.startWith(n.config(d), routers...)
+}
+
+func (n *network) startWith(cfg *config.Config, routers ...string) []*agent.Agent {
+	n.Helper()
 	if len(routers) == 0 {
 		routers = []string{"r1", "r2", "r3"}
 	}
 	agents, errs := make([]*agent.Agent, len(routers)), make([]error, len(routers))
 	var starting sync.WaitGroup
-	cfg := n.config(d)
 	for i, name := range routers {
 		starting.Go(func() {
 			agents[i], errs[i] = agent.Start(agent.Options{
@@ -266,13 +270,26 @@ func (s *stream) send(count, size int) {
 	}
 }
 
+// counted is an agent in this process or in another.
+type counted interface{ Stats() agent.Stats }
+
 // sendUntilTagged sends until the source tags datagrams of this size.
-func (s *stream) sendUntilTagged(source *agent.Agent, size int) {
+func (s *stream) sendUntilTagged(source counted, size int) {
 	s.Helper()
 	before := source.Stats().Tagged
 	s.eventually("the source tags", func() bool {
 		s.send(1, size)
 		return source.Stats().Tagged > before
+	})
+}
+
+// sendUntilUntagged sends until the source stops for want of an answer.
+func (s *stream) sendUntilUntagged(source counted, size int) {
+	s.Helper()
+	before := source.Stats().Untagged.Unacknowledged
+	s.eventually("the source stops tagging", func() bool {
+		s.send(1, size)
+		return source.Stats().Untagged.Unacknowledged > before
 	})
 }
 

@@ -495,6 +495,7 @@ const (
 	AgentMapParkingTurn         = "parking_turn"
 	AgentMapPortCounts          = "port_counts"
 	AgentMapPortDrops           = "port_drops"
+	AgentMapPortSlots           = "port_slots"
 	AgentMapPorts               = "ports"
 	AgentMapRules               = "rules"
 	AgentMapSentTrials          = "sent_trials"
@@ -525,9 +526,9 @@ const (
 	AgentVarGenerations         = "generations"
 	AgentVarHasKernelContext    = "has_kernel_context"
 	AgentVarLastColour          = "last_colour"
-	AgentVarMayReadKernel       = "may_read_kernel"
 	AgentVarPeakRound           = "peak_round"
 	AgentVarPolledBacklog       = "polled_backlog"
+	AgentVarPortBuckets         = "port_buckets"
 	AgentVarReasonKinds         = "reason_kinds"
 	AgentVarReportBudget        = "report_budget"
 	AgentVarSlotsPerCpu         = "slots_per_cpu"
@@ -601,6 +602,7 @@ type AgentMapSpecs struct {
 	ParkingTurn   *ebpf.MapSpec `ebpf:"parking_turn"`
 	PortCounts    *ebpf.MapSpec `ebpf:"port_counts"`
 	PortDrops     *ebpf.MapSpec `ebpf:"port_drops"`
+	PortSlots     *ebpf.MapSpec `ebpf:"port_slots"`
 	Ports         *ebpf.MapSpec `ebpf:"ports"`
 	Rules         *ebpf.MapSpec `ebpf:"rules"`
 	SentTrials    *ebpf.MapSpec `ebpf:"sent_trials"`
@@ -633,9 +635,9 @@ type AgentVariableSpecs struct {
 	Generations         *ebpf.VariableSpec `ebpf:"generations"`
 	HasKernelContext    *ebpf.VariableSpec `ebpf:"has_kernel_context"`
 	LastColour          *ebpf.VariableSpec `ebpf:"last_colour"`
-	MayReadKernel       *ebpf.VariableSpec `ebpf:"may_read_kernel"`
 	PeakRound           *ebpf.VariableSpec `ebpf:"peak_round"`
 	PolledBacklog       *ebpf.VariableSpec `ebpf:"polled_backlog"`
+	PortBuckets         *ebpf.VariableSpec `ebpf:"port_buckets"`
 	ReasonKinds         *ebpf.VariableSpec `ebpf:"reason_kinds"`
 	ReportBudget        *ebpf.VariableSpec `ebpf:"report_budget"`
 	SlotsPerCpu         *ebpf.VariableSpec `ebpf:"slots_per_cpu"`
@@ -677,6 +679,7 @@ type AgentMaps struct {
 	ParkingTurn   *ebpf.Map `ebpf:"parking_turn"`
 	PortCounts    *ebpf.Map `ebpf:"port_counts"`
 	PortDrops     *ebpf.Map `ebpf:"port_drops"`
+	PortSlots     *ebpf.Map `ebpf:"port_slots"`
 	Ports         *ebpf.Map `ebpf:"ports"`
 	Rules         *ebpf.Map `ebpf:"rules"`
 	SentTrials    *ebpf.Map `ebpf:"sent_trials"`
@@ -700,6 +703,7 @@ func (m *AgentMaps) Close() error {
 		m.ParkingTurn,
 		m.PortCounts,
 		m.PortDrops,
+		m.PortSlots,
 		m.Ports,
 		m.Rules,
 		m.SentTrials,
@@ -733,9 +737,9 @@ type AgentVariables struct {
 	Generations         *ebpf.Variable `ebpf:"generations"`
 	HasKernelContext    *ebpf.Variable `ebpf:"has_kernel_context"`
 	LastColour          *ebpf.Variable `ebpf:"last_colour"`
-	MayReadKernel       *ebpf.Variable `ebpf:"may_read_kernel"`
 	PeakRound           *ebpf.Variable `ebpf:"peak_round"`
 	PolledBacklog       *ebpf.Variable `ebpf:"polled_backlog"`
+	PortBuckets         *ebpf.Variable `ebpf:"port_buckets"`
 	ReasonKinds         *ebpf.Variable `ebpf:"reason_kinds"`
 	ReportBudget        *ebpf.Variable `ebpf:"report_budget"`
 	SlotsPerCpu         *ebpf.Variable `ebpf:"slots_per_cpu"`

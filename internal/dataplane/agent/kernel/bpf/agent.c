@@ -121,7 +121,7 @@ INLINE int on_dequeue(struct __sk_buff *skb)
 	hop.out = find_port(skb->ifindex);
 	if (!hop.settings || !hop.out || (note & NOTE_KIND) != NOTE_QUEUED)
 		return SWALLOW;
-	hop.in = find_port(BY_SLOT + (note & QUEUED_SLOT) - 1);
+	hop.in = port_at((note & QUEUED_SLOT) - 1);
 	hop.now = clock_now();
 	measure_wait(skb, &hop);
 	skb->mark = 0;

@@ -113,13 +113,29 @@ struct port {
 	u8 pad[3];
 };
 
-// A port is found by its ifindex, by those of its managed queue, and by BY_SLOT + slot.
-#define BY_SLOT 0x80000000
-MAP(ports, HASH, u32, struct port, 4 * MAX_PORTS);
+MAP(ports, ARRAY, u32, struct port, MAX_PORTS);
 
-INLINE const struct port *find_port(u32 key)
+// A port is found by its own ifindex, and by those of its managed queue. Most
+// are found in a bucket, as ifindex << 8 | slot, which spares hashing. A
+// bucket is 0 if no ifindex falls in it.
+#define PORT_BUCKETS 256
+volatile u64 port_buckets[PORT_BUCKETS];
+MAP(port_slots, HASH, u32, u32, 8 * MAX_PORTS);
+
+INLINE const struct port *port_at(u32 slot)
 {
-	return bpf_map_lookup_elem(&ports, &key);
+	return bpf_map_lookup_elem(&ports, &slot);
+}
+
+INLINE const struct port *find_port(u32 ifindex)
+{
+	u64 bucket = port_buckets[ifindex % PORT_BUCKETS];
+	if (!bucket)
+		return NULL;
+	if (bucket >> 8 == ifindex)
+		return port_at(bucket & 0xff);
+	const u32 *slot = bpf_map_lookup_elem(&port_slots, &ifindex);
+	return slot ? port_at(*slot) : NULL;
 }
 
 // A test may stop the clock, to replay packets at moments that it chooses.

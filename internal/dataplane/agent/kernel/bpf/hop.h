@@ -51,8 +51,8 @@ struct backlog {
 // Qdiscs that keep their backlog for each CPU or each queue are polled from user space.
 volatile struct backlog polled_backlog[MAX_PORTS];
 
-// The loader sets these by what the kernel has and the process may do.
-volatile const bool may_read_kernel, has_kernel_context;
+// The loader sets this if the kernel has the function, as those from 6.2 do.
+volatile const bool has_kernel_context;
 
 extern void *bpf_cast_to_kern_ctx(void *) __ksym __weak;
 
@@ -72,7 +72,7 @@ INLINE void estimate_wait(struct __sk_buff *skb, struct hop *hop)
 {
 	const struct port *out = hop->out;
 	struct backlog ahead = {};
-	if (may_read_kernel && out->backlog_source == BACKLOG_QDISC) {
+	if (out->backlog_source == BACKLOG_QDISC) {
 		ahead = qdisc_backlog(skb);
 	} else if (out->backlog_source == BACKLOG_POLLED) {
 		ahead.bytes = polled_backlog[out->slot % MAX_PORTS].bytes;

@@ -1,0 +1,152 @@
+package agent_test
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestNothingIsTaggedWithoutASink(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	source, s := n.start(domain{settings: "ack_timeout: 100ms"}, "r1")[0], n.stream(b4)
+	n.eventually("some trials have failed", func() bool {
+		s.send(1, 500)
+		return source.Stats().TrialsSent >= 5
+	})
+	s.allArrive()
+	if stats := source.Stats(); stats.Tagged > 0 || stats.Untagged.Unacknowledged != s.sent {
+		t.Errorf("of %d sent: %v", s.sent, stats)
+	}
+}
+
+// The lease is timed in the kernel, so a busy machine cannot make it last longer.
+func TestASourceStopsWithinThreeSecondsOfLosingItsSink(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	source, s := n.start(domain{settings: "ack_timeout: 2.5s"}, "r1", "r3")[0], n.stream(b6)
+	s.sendUntilTagged(source, 500)
+	n.must(n.r2.Route(address(3, 1, true), address(4, 2, true).Addr()))
+	for until := time.Now().Add(3 * time.Second); time.Now().Before(until); time.Sleep(20 * time.Millisecond) {
+		s.send(1, 500)
+	}
+	s.sent = s.received.Load()
+	tagged := source.Stats().Tagged
+	s.send(10, 500)
+	s.allArrive()
+	if source.Stats().Tagged != tagged {
+		t.Error("the source still tags")
+	}
+}
+
+func TestOnlySizesThatReachTheSinkAreTagged(t *testing.T) {
+	for _, mode := range []string{"pathwise", "int-md"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			n := newNetwork(t)
+			// The receiving end is what refuses, so no node can know but by trying.
+			// There is room for a first tag on 1,428 bytes, but not for a second hop of INT-MD.
+			n.must(n.r3.SetMTU("west", 1470))
+			agents, s := n.start(domain{settings: "mode: " + mode}), n.stream(b4)
+			big := map[string]int{"pathwise": 1440, "int-md": 1400}[mode]
+			s.sendUntilTagged(agents[0], 1000)
+			trials, before := agents[0].Stats().TrialsSent, agents[0].Stats().Tagged
+			n.eventually("big trials have failed", func() bool {
+				s.send(1, big)
+				return agents[0].Stats().TrialsSent > trials+2
+			})
+			if agents[0].Stats().Tagged != before {
+				t.Error("a packet too big for the path was tagged")
+			}
+			s.sendUntilTagged(agents[0], 1000)
+			s.allArrive()
+		})
+	}
+}
+
+func TestEveryExitStrips(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	cfg := n.config(domain{})
+	cfg.AgentNode("r2").Edge = []string{"round"}
+	agents, s := n.startWith(cfg), n.stream(b4)
+	s.sendUntilTagged(agents[0], 500)
+	n.must(n.r2.Route(address(3, 1, false), address(4, 2, false).Addr()))
+	s.send(20, 500)
+	s.allArrive()
+	if stray := agents[1].Stats().Stray; stray == 0 {
+		t.Error("nothing was stripped at the other exit")
+	}
+}
+
+func TestTheSinksOwnHostAndFirewallSeeThePacketThatWasSent(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	agents := n.start(domain{})
+	n.run(n.r3, "nft add table ip t ; add chain ip t c { type filter hook prerouting priority 0 ; } ; add rule ip t c ip daddr 10.0.3.0/24 udp dport != 9000 drop")
+	forwarded := n.stream(b4)
+	n.b = n.r3
+	local := n.stream(netip.MustParseAddr("10.0.3.1"))
+	for _, s := range []*stream{forwarded, local} {
+		s.sendUntilTagged(agents[0], 500)
+		s.send(20, 500)
+		s.allArrive()
+	}
+	n.stop(agents)
+	if f := n.findings(t, 9000); f.paths[wholePath] < 20 || f.paths["1:1/2 2:1/2 3:1/-1"] < 20 || f.lost > 0 {
+		t.Errorf("%+v", f)
+	}
+}
+
+func TestReloadLeavesNoGap(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	agents, s := n.start(domain{settings: "ack_timeout: 2.5s"}), n.stream(b4)
+	s.sendUntilTagged(agents[0], 500)
+	untagged := agents[0].Stats().Untagged
+	reload := func(d domain) {
+		done := make(chan error)
+		go func() {
+			cfg := n.config(d)
+			done <- errors.Join(agents[2].Reload(cfg), agents[1].Reload(cfg), agents[0].Reload(cfg))
+		}()
+		for {
+			select {
+			case err := <-done:
+				n.must(err)
+				return
+			case <-time.After(time.Millisecond):
+				s.send(1, 500)
+			}
+		}
+	}
+	reload(domain{settings: "ack_timeout: 2.5s; watch: [{proto: icmp}]", queues: allQueues, queue: "rate: 1Gbit/s, limit: 2MB"})
+	reload(domain{settings: "ack_timeout: 2.5s"})
+	if stats := agents[0].Stats(); stats.Untagged != untagged || stats.Tagged+untagged.Total() != s.sent {
+		t.Errorf("of %d sent: %v", s.sent, stats)
+	}
+	reload(domain{settings: "mode: postcards"}) // the sink changes first, with tagged packets on their way
+	s.allArrive()
+
+	bad := n.config(domain{})
+	bad.AgentNode("r1").Core = []string{"nowhere"}
+	if err := agents[0].Reload(bad); err == nil || !strings.Contains(err.Error(), `no interface "nowhere"`) {
+		t.Errorf("reloading with a missing port: %v", err)
+	}
+}
+
+func TestDropsElsewhereAreNotTraced(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	cfg := n.config(domain{settings: "mode: postcards"})
+	cfg.AgentNode("r2").Core = []string{"round"}
+	agents, s := n.startWith(cfg), n.stream(b4)
+	n.run(n.r2, "ip route del 10.0.3.0/24") // drops on r2's west, whose ifindex is also that of r1's and r3's ports
+	s.send(20, 100)
+	n.stop(agents)
+	if f := n.findings(t, 9000); len(f.drops) > 0 || f.packets+f.lost != 20 {
+		t.Errorf("%+v", f)
+	}
+}
