@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/analysis"
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 )
@@ -209,5 +210,30 @@ func TestQueueDropsBelongToTheirContention(t *testing.T) {
 	n.config.Objectives[0].Loss, n.config.Objectives[0].Bandwidth = &model.LossTarget{Share: 0.01}, 3.5e6
 	if in := n.run().one(t, model.Contention, "2", 3); len(in.Breaches) != 3 {
 		t.Errorf("breaches are %+v, want latency, loss and bandwidth", in.Breaches)
+	}
+}
+
+func TestLossWithNoPlaceIsNotGivenACauseOnThinEvidence(t *testing.T) {
+	edges := func(from, to time.Duration) []model.Incident {
+		var incidents []model.Incident
+		a := analysis.New(analysis.Options{OnIncident: func(in model.Incident) { incidents = append(incidents, in) }})
+		j := flow{src: 1, dst: 9, path: through}.journey(0, nil)
+		path := model.NewPath([]model.Step{j.Hops[0].Step, j.Hops[1].Step, j.Hops[2].Step}, false)
+		for now := s; now < 10*s; now += 100 * ms {
+			row := model.FlowRow{Span: model.Span{Start: model.Time(now - 100*ms), End: model.Time(now)}, Flow: j.Flow, Path: path, Packets: 100, Sampling: model.Counted}
+			if from < now && now <= to {
+				row.Lost = 5
+			}
+			a.Add(&model.Batch{Now: row.End, Flows: []model.FlowRow{row}})
+			a.Advance(row.End)
+		}
+		a.Close()
+		return incidents
+	}
+	for to, want := range map[time.Duration]model.Cause{3100 * ms: model.UnknownCause, 6 * s: model.LossyLink} {
+		incidents := edges(3*s, to)
+		if in := incidents[len(incidents)-1]; in.ID != "1" || in.Cause != want || in.Confidence != model.Low || len(in.At.Candidates) != 2 {
+			t.Errorf("a loss until %v gives %+v", to, in)
+		}
 	}
 }

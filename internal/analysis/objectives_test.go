@@ -23,15 +23,21 @@ func TestAnObjectiveIsMetOnlyOnEvidence(t *testing.T) {
 		want      model.State
 		why       string
 	}{
-		"healthy":                  {latency, steady(500), nil, model.Met, ""},
-		"thin windows are pooled":  {latency, steady(10), nil, model.Met, ""},
-		"too few for a p99":        {latency, steady(2), nil, model.Unknown, "at least 100 packets"},
-		"few, and all late":        {latency, steady(2), hold(2, 3, 9*ms, 1, 0, time.Hour), model.Broken, ""},
-		"one late in a thousand":   {latency, steady(1000), hold(2, 3, 9*ms, 1, 5*s, 5001*ms), model.Met, ""},
-		"nothing matches":          {latency, steady(0), nil, model.Unknown, "no telemetry matched"},
-		"falls silent":             {latency, burst(0, 500, 0, 5*s), nil, model.Unknown, "then no telemetry"},
-		"no delays":                {latency, steady(500), each(func(j *model.Journey) { j.Hops = nil }), model.Unknown, "no delay"},
-		"a hop gives no delay":     {latency, steady(500), each(func(j *model.Journey) { j.Hops[2].Has = 0 }), model.Unknown, "lower bound"},
+		"healthy":                 {latency, steady(500), nil, model.Met, ""},
+		"thin windows are pooled": {latency, steady(10), nil, model.Met, ""},
+		"too few for a p99":       {latency, steady(2), nil, model.Unknown, "at least 100 packets"},
+		"few, and all late":       {latency, steady(2), hold(2, 3, 9*ms, 1, 0, time.Hour), model.Broken, ""},
+		"one late in a thousand":  {latency, steady(1000), hold(2, 3, 9*ms, 1, 5*s, 5001*ms), model.Met, ""},
+		"nothing matches":         {latency, steady(0), nil, model.Unknown, "no telemetry matched"},
+		"falls silent":            {latency, burst(0, 500, 0, 5*s), nil, model.Unknown, "then no telemetry"},
+		"no delays":               {latency, steady(500), each(func(j *model.Journey) { j.Hops = nil }), model.Unknown, "no delay"},
+		"a hop gives no delay":    {latency, steady(500), each(func(j *model.Journey) { j.Hops[2].Has = 0 }), model.Unknown, "lower bound"},
+		"a hop falls silent": {latency, steady(500), func(now time.Duration, j *model.Journey) bool {
+			if now > 10*s {
+				j.Hops[1].Has = model.Filled
+			}
+			return true
+		}, model.Unknown, "of 20 windows"},
 		"loss that would show":     {loss, steady(500), showsLoss, model.Met, ""},
 		"loss that would not show": {loss, steady(500), nil, model.Unknown, "would not show"},
 		"enough bandwidth":         {bandwidth, steady(500), nil, model.Met, ""},

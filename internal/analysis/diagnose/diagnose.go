@@ -122,7 +122,7 @@ func (d *Diagnoser) Advance(now model.Time) {
 // Flush closes every episode, and starts the clock anew on the given history.
 func (d *Diagnoser) Flush(next History) {
 	d.settle(func(*lostRow) bool { return true })
-	// The second round takes in what the first has folded into a loop.
+	// The second round takes in what the first has folded into its cause.
 	for range 2 {
 		for _, e := range d.episodes {
 			if !e.closed || e.changed {
@@ -157,13 +157,11 @@ func (d *Diagnoser) look(e *episode) {
 	if !e.mayMatter() {
 		return
 	}
-	if cause := d.loopBehind(e); cause != nil && e.id == "" {
+	if cause := d.causeOf(e); cause != nil && e.id == "" {
 		e.foldInto(cause)
 		return
 	}
-	if e.kind == looped {
-		d.gatherQueues(e)
-	}
+	d.gatherEffects(e)
 	// A long incident changes slowly, and costs more to look at.
 	e.nextLook = d.now.Add(min(max(e.span.Duration()/10, 500*time.Millisecond), 5*time.Second))
 	incident := d.incident(e)

@@ -27,6 +27,8 @@ const (
 	// sparser than delay, so its gaps are longer.
 	delayGap = 1500 * time.Millisecond
 	lossGap  = 5 * time.Second
+	// Losses with no place are more useful told together than one by one.
+	unplacedGap = 15 * time.Second
 	// lastingQueue is how long a queue must stand to be an incident by itself.
 	lastingQueue = time.Second
 	maxVictims   = 4096
@@ -51,6 +53,10 @@ type episode struct {
 	lost, sent uint64
 	// claimed is the loss in the flow rows that were tied to it.
 	claimed uint64
+	// lossy are the spans of those rows, and stray is the part of claimed that
+	// fell a little before or after a standing queue.
+	lossy stretches
+	stray uint64
 	// circled counts the packets that went round a loop and still arrived.
 	circled uint64
 	drop    model.Drop
@@ -90,6 +96,8 @@ type delayFacts struct {
 	chronic, late uint64
 	path          model.HopStats // the victims' whole delay
 	kind          model.DelayKind
+	// untimed is the share of the broken windows' packets whose delay was not measured.
+	untimed float64
 }
 
 type breach struct {
@@ -131,7 +139,10 @@ func (v *victim) mostLate() uint64 {
 }
 
 func (e *episode) gap() time.Duration {
-	if e.kind >= dropped {
+	switch {
+	case e.kind == lostSomehow:
+		return max(unplacedGap, e.window)
+	case e.kind >= dropped:
 		return max(lossGap, e.window)
 	}
 	return max(delayGap, e.window)
@@ -140,8 +151,7 @@ func (e *episode) gap() time.Duration {
 func (e *episode) near(span model.Span) bool { return e.span.Near(span, e.gap()) }
 
 func (e *episode) mayMatter() bool {
-	return e.id != "" || len(e.breaches) > 0 || e.kind >= dropped || e.lost > 0 || e.delay.hotFor >= lastingQueue ||
-		e.kind == delayed && len(e.victims) > 0
+	return e.id != "" || len(e.breaches) > 0 || len(e.victims) > 0 || e.lost > 0 || e.delay.hotFor >= lastingQueue
 }
 
 // extend takes in a span in which packets were harmed.

@@ -128,8 +128,11 @@ func (w *draft) explainContention(queue queueing) {
 	}
 	if lost := w.lostInAll(); w.e.lost > 0 && !w.e.drop.Inferred {
 		w.say("%s lost there, reported by the node: %s.", wasOrWere(w.e.lost), cmp.Or(w.e.drop.Reason, "no reason given"))
-	} else if lost > 0 {
-		w.say("%s lost while the queue stood: inferred, as no node reported them.", wasOrWere(lost))
+	} else if lost > w.e.stray {
+		w.say("%s lost while the queue stood: inferred, as no node reported them.", wasOrWere(lost-w.e.stray))
+	}
+	if w.e.stray > 0 {
+		w.say("%s lost on the same paths within seconds of it, and counted with it.", wasOrWere(w.e.stray))
 	}
 	w.sayLoad()
 

@@ -81,6 +81,12 @@ func (w *draft) explainVanishing() {
 		w.say("Only the edges counted the loss, so it may be anywhere on the links that its flows share.")
 	}
 
+	if _, lossy := e.lossy.core(0); e.kind == lostSomehow && lossy < 3*finest {
+		w.Cause, w.what = model.UnknownCause, fmt.Sprintf("cannot tell why %s lost %s", wasOrWere(lost), where)
+		w.doubt(model.Low)
+		w.say("The loss lasted %s in all, too briefly to tell a bad link from a stall or a queue that filled unseen.", model.FormatDuration(lossy))
+		return
+	}
 	share, byFlow := w.d.shareLost(e)
 	if e.kind == vanished && !w.d.history.Port(e.place).Normal().Known {
 		w.doubt(model.Medium)

@@ -7,6 +7,18 @@ import (
 	"github.com/hopsight/hopsight/internal/model"
 )
 
+// causeOf returns the episode of which another is only an effect, or nil.
+func (d *Diagnoser) causeOf(e *episode) *episode {
+	switch e.kind {
+	case delayed:
+		return d.loopBehind(e)
+	case lostSomehow:
+		return d.overflowNear(e.candidates, e.span, e.claimed)
+	default:
+		return nil
+	}
+}
+
 // loopBehind returns the loop that made an episode's trouble, or nil. Packets
 // that go round fill the loop's own links, and that is no second fault.
 func (d *Diagnoser) loopBehind(e *episode) *episode {
@@ -21,6 +33,23 @@ func (d *Diagnoser) loopBehind(e *episode) *episode {
 	})
 }
 
+// overflowNear returns a queue at one of the places that overflowed within
+// seconds of a far smaller loss, or that stood right next to a brief one.
+// A port near its limit drops a few packets
+// before its queue stands and after it has cleared.
+func (d *Diagnoser) overflowNear(places []model.Place, span model.Span, lost uint64) *episode {
+	const smaller = 20
+	for _, place := range places {
+		if e := latest(d.queues[place.Node], func(e *episode) bool {
+			leadsIn := span.Duration() < 3*finest && e.delay.hotFor >= lastingQueue && e.delay.hot.Near(span, delayGap)
+			return e.place.Meets(place) && e.delay.hotFor > 0 && (leadsIn || e.delay.hot.Near(span, lossGap) && e.claimed > smaller*(e.stray+lost))
+		}); e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
 // goesBy reports whether a loop's packets leave by a place.
 func (e *episode) goesBy(place model.Place) bool {
 	for i, step := range e.path.Steps {
@@ -31,26 +60,30 @@ func (e *episode) goesBy(place model.Place) bool {
 	return false
 }
 
-// gatherQueues folds into a loop the queues that it filled. A queue shows
-// sooner than a loop does: if one is an incident already, it becomes the loop.
-func (d *Diagnoser) gatherQueues(loop *episode) {
+// gatherEffects folds into an episode those that it caused. An effect can show
+// sooner than its cause: if one is an incident already, the cause takes its id.
+func (d *Diagnoser) gatherEffects(cause *episode) {
+	if cause.kind != looped && (cause.kind != delayed || cause.delay.hotFor == 0) {
+		return
+	}
 	for _, e := range d.episodes {
-		if e.kind != delayed || !e.mayMatter() || e.id != "" && loop.id != "" || d.loopBehind(e) != loop {
+		if e.kind == cause.kind || !e.mayMatter() || e.id != "" && cause.id != "" || d.causeOf(e) != cause {
 			continue
 		}
 		if e.id != "" {
-			loop.id, e.id = e.id, ""
+			cause.id, e.id = e.id, ""
 		}
-		e.foldInto(loop)
+		e.foldInto(cause)
 	}
-	loop.changed = false
+	cause.changed = false
 }
 
 // foldInto moves what an episode has gathered so far to the one that caused it.
 func (e *episode) foldInto(cause *episode) {
-	cause.extend(e.when())
-	cause.window = max(cause.window, e.window)
-	if !slices.Contains(cause.filled, e.place) {
+	cause.window, cause.changed = max(cause.window, e.window), true
+	if e.kind == lostSomehow {
+		cause.stray, cause.claimed, e.claimed = cause.stray+e.claimed, cause.claimed+e.claimed, 0
+	} else if cause.extend(e.when()); !slices.Contains(cause.filled, e.place) {
 		cause.filled = append(cause.filled, e.place)
 	}
 	for _, b := range e.breaches {
@@ -77,4 +110,7 @@ func (e *episode) foldInto(cause *episode) {
 		}
 	}
 	e.victims = map[model.Flow]*victim{}
+	if e.kind == lostSomehow {
+		e.breaches, e.span, e.lossy = nil, model.Span{}, nil // nothing is left of it
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hopsight/hopsight/internal/analysis/slo"
 	"github.com/hopsight/hopsight/internal/model"
 )
 
@@ -168,6 +169,9 @@ func (w *draft) sayHowMeasured() {
 	text := "Measured: " + w.e.sampling.String()
 	if kind := w.e.delay.kind; kind != model.NoDelay {
 		text = "Measured: " + kind.String() + "; " + w.e.sampling.String()
+	}
+	if untimed := w.e.delay.untimed; untimed >= slo.WorthSaying {
+		text += "; delay on as little as " + model.FormatShare(1-untimed) + " of the packets"
 	}
 	if received, lost := w.d.history.Telemetry(w.e.span); lost > 0 {
 		share := float64(lost) / float64(received+lost)

@@ -95,7 +95,7 @@ func (d *Diagnoser) addLate(e *episode, f *finding, v *slo.Victim, b *slo.Breach
 
 	facts := &e.delay
 	facts.late += v.Late
-	facts.kind = v.DelayKind
+	facts.kind, facts.untimed = v.DelayKind, max(facts.untimed, b.Untimed)
 	facts.path.DelayMax = max(facts.path.DelayMax, v.Delay.DelayMax)
 	switch {
 	case e.kind != f.kind:

@@ -191,8 +191,13 @@ func (d *Diagnoser) settle(due func(*lostRow) bool) {
 
 func (d *Diagnoser) addLost(e *episode, r *lostRow) {
 	// Events time an episode. A summary's span may be far wider than the loss in it.
-	if e.lost == 0 {
+	switch {
+	case e.lost > 0:
+	case e.kind == delayed && !e.delay.hot.Near(r.Span, hotSlack):
+		e.stray += r.lost
+	default:
 		e.extend(r.Span)
+		e.lossy.add(r.Span, 0)
 	}
 	e.sampling, e.claimed = r.sampling, e.claimed+r.lost
 	e.suffer(r.flow, r.path, r.Span).lostByRows += r.lost
@@ -271,6 +276,9 @@ func (d *Diagnoser) unplacedLoss(r *lostRow) *episode {
 	var links []model.Place
 	if r.path.Resolved() && len(r.path.Steps) > 1 {
 		links = placesOf(r.path, len(r.path.Steps)-1)
+	}
+	if e := d.overflowNear(links, r.Span, r.lost); e != nil {
+		return e
 	}
 	e := latest(d.losses, func(e *episode) bool {
 		return e.kind == lostSomehow && e.near(r.Span) &&

@@ -15,6 +15,9 @@ const (
 	longQueue     = 16  // in any unit: packets, cells or bytes
 )
 
+// hotSlack is how far apart a standing queue and its harm can seem, as rows are coarse.
+const hotSlack = 200 * time.Millisecond
+
 // watchPort opens or extends an episode if a port's queue is standing, and
 // otherwise lets the port learn from the row.
 func (d *Diagnoser) watchPort(row *model.PortRow) {
@@ -99,9 +102,8 @@ func (d *Diagnoser) delayAt(place model.Place, span model.Span) *episode {
 
 // hotAt returns the episode in which a place's queue stood during a span, or nil.
 func (d *Diagnoser) hotAt(place model.Place, span model.Span) *episode {
-	const slack = 200 * time.Millisecond
 	return latest(d.queues[place.Node], func(e *episode) bool {
-		return e.place.Meets(place) && e.delay.hotFor > 0 && e.delay.hot.Near(span, slack)
+		return e.place.Meets(place) && e.delay.hotFor > 0 && e.delay.hot.Near(span, hotSlack)
 	})
 }
 

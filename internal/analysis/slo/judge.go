@@ -72,8 +72,8 @@ func (t *target) record(r reading, w *window, before model.State) {
 		}
 		t.lastBad = max(t.lastBad, w.End)
 	default:
-		if before == "" && r.why == offerHidden {
-			t.doubted++
+		if before == "" && !r.thin {
+			t.blind, t.whyBlind = t.blind+1, r.why
 		}
 		t.lastSaid = r
 	}
@@ -96,6 +96,9 @@ func (e *Evaluator) announce(o *objective, w *window, readings []reading, edge b
 			continue
 		}
 		b := Breach{SLO: o.Name, Kind: t.kind, Target: t.text, Window: w.Span, Worst: r.value, Severity: r.severity, Allowed: r.allowed, Edge: edge}
+		if !edge {
+			b.Untimed = w.untimed()
+		}
 		for _, v := range victims {
 			if t.kind == model.LatencyKind {
 				v.Late, v.Lost, b.Limit = v.lateByLimit[t.index], 0, o.Latency[t.index].Limit

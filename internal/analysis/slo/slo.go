@@ -15,6 +15,8 @@ const (
 	Lag = 1200 * time.Millisecond
 	// Horizon is how long a judged window is kept for rows that come late.
 	Horizon = 30 * time.Second
+	// WorthSaying is the share of packets with no delay that a verdict mentions.
+	WorthSaying = 0.02
 )
 
 // Victim is a flow on one path that suffered in one window.
@@ -43,6 +45,8 @@ type Breach struct {
 	Severity float64
 	// Limit is set for latency.
 	Limit time.Duration
+	// Untimed is the share of the window's packets whose delay was not measured.
+	Untimed float64
 	// Allowed is how many late or lost packets the window could have borne.
 	Allowed uint64
 	// Edge marks a window that held, but has the first or last victims of the

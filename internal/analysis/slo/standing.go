@@ -63,8 +63,10 @@ func (e *Evaluator) overallState(o *objective, t *target, total *counts) (model.
 	switch {
 	case t.broken > 0:
 		return model.Broken, ""
-	case t.doubted > partialWindows:
-		return model.Unknown, fmt.Sprintf("in %s %s", model.Plural(t.doubted, "window"), offerHidden)
+	case t.kind == model.BandwidthKind && t.blind > partialWindows,
+		t.kind == model.LatencyKind && t.met > 0 && 5*t.blind > t.met+t.blind,
+		t.kind == model.LossKind && t.met > 0 && t.blind > partialWindows && 5*t.blind > t.met+t.blind && !e.dropsReported:
+		return model.Unknown, fmt.Sprintf("in %s of %s %s", model.FormatCount(t.blind), model.Plural(o.judged, "window"), t.whyBlind)
 	case t.kind == model.BandwidthKind && t.met > 0:
 		return model.Met, ""
 	case t.kind == model.BandwidthKind:
@@ -135,7 +137,7 @@ func (o *objective) overallValue(t *target, total *counts) string {
 	case total.sampled(model.OnChange):
 		return ""
 	}
-	return model.FormatRate(8 * total.bytes / o.seen.Duration().Seconds())
+	return model.FormatRate(8 * total.bytes / o.Window.Seconds() / float64(max(o.judged, 1)))
 }
 
 // measured says which delay was judged, and how the packets were sampled.
@@ -145,6 +147,9 @@ func measured(c *counts, withDelay bool) string {
 		if c.delayKinds&(1<<kind) != 0 && (kind != model.InSomeNodes || c.some.Count > c.whole.Count) {
 			parts = append(parts, kind.String())
 		}
+	}
+	if untimed := c.untimed(); untimed >= WorthSaying && untimed < 1 {
+		parts = append(parts, "on "+model.FormatShare(1-untimed)+" of the packets")
 	}
 	for s := model.PerPacket; s <= model.WhenEventful; s++ {
 		if c.sampled(s) {

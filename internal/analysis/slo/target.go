@@ -14,8 +14,9 @@ type target struct {
 	index int
 
 	met, broken uint64
-	// doubted covers the windows in which it may have broken unseen.
-	doubted  uint64
+	// blind counts the windows that had traffic, in which it may have broken unseen.
+	blind    uint64
+	whyBlind string
 	worst    reading
 	lastMet  model.Time
 	lastBad  model.Time
@@ -30,6 +31,8 @@ type reading struct {
 	allowed  uint64
 	// why says why the state is unknown.
 	why string
+	// thin is set when all that is lacking is more packets.
+	thin bool
 }
 
 func targetsOf(o *model.Objective) []*target {
@@ -84,7 +87,7 @@ func readLatency(l model.LatencyTarget, i int, c *counts, earlier []*window) rea
 		if c.sampled(model.Counted) || c.sampled(model.WhenEventful) {
 			why = "the sender gives no delays, or only counts packets over another limit"
 		}
-		return reading{state: model.Unknown, why: why}
+		return reading{state: model.Unknown, why: why, thin: c.packets == 0}
 	}
 	r := reading{state: model.Met, allowed: allowedLate(l, timed)}
 	if d.Count > 0 {
@@ -119,7 +122,7 @@ func readLatency(l model.LatencyTarget, i int, c *counts, earlier []*window) rea
 	case lowerBound:
 		r.state, r.why = model.Unknown, "some hops gave no delay, so the total is only a lower bound"
 	case pooled < enough(l):
-		r.state, r.why = model.Unknown, l.Statistic()+" needs at least "+model.Plural(enough(l), "packet")
+		r.state, r.why, r.thin = model.Unknown, l.Statistic()+" needs at least "+model.Plural(enough(l), "packet"), true
 	}
 	return r
 }
@@ -129,7 +132,7 @@ const lossHidden = "this telemetry would not show a lost packet (if the nodes re
 func readLoss(l *model.LossTarget, c *counts, dropsReported bool) reading {
 	sent := c.packets + c.lost
 	if sent == 0 {
-		return reading{state: model.Unknown, why: "no packets were seen"}
+		return reading{state: model.Unknown, why: "no packets were seen", thin: true}
 	}
 	share := float64(c.lost) / float64(sent)
 	r := reading{state: model.Met, value: model.FormatShare(share), severity: share, allowed: uint64(l.Share*float64(sent)+1e-9) + l.Spare}

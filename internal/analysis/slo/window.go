@@ -159,6 +159,14 @@ func (d *delays) merge(o *delays) {
 	}
 }
 
+// untimed returns the share of the packets that arrived whose delay was not measured.
+func (c *counts) untimed() float64 {
+	if len(c.whole.timed) == 0 || c.packets == 0 {
+		return 0
+	}
+	return max(0, 1-float64(slices.Max(c.whole.timed)+slices.Max(c.some.timed))/float64(c.packets))
+}
+
 func (c *counts) sampled(s model.Sampling) bool { return c.samplings&(1<<s) != 0 }
 
 func (o *objective) addVictim(w *window, row *model.FlowRow) {
