@@ -237,3 +237,15 @@ func TestLossWithNoPlaceIsNotGivenACauseOnThinEvidence(t *testing.T) {
 		}
 	}
 }
+
+func TestPacketsLastSeenBeforeAFullQueueFellOffIt(t *testing.T) {
+	queue := hold(2, 3, 30*ms, 300, 5*s, 6*s)
+	in := watched(10*s, func(now time.Duration, j *model.Journey) bool {
+		if queue(now, j); now >= 5300*ms && now < 6*s && now%(10*ms) < 2*ms {
+			at := model.Place{Node: j.Hops[0].Node, Port: j.Hops[0].Out, Next: j.Hops[1].Node}
+			j.Verdict, j.Hops, j.Drop = model.Dropped, j.Hops[:1], model.Drop{At: at, Inferred: true}
+		}
+		return true
+	}, flow{src: 3, dst: 9, path: joining, rate: burst(100, 3000, 5*s, 6*s)}).run().one(t, model.Contention, "2", 3)
+	wantSaid(t, in, "inferred")
+}

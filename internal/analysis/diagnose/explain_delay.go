@@ -26,6 +26,9 @@ func (w *draft) explainDelay() {
 	own := port.Own(e.when())
 	e.delay.own.Merge(&model.HopStats{DelayMax: own.DelayMax, QueueMax: own.QueueMax, Marks: own.Marks})
 	queue, loaded := e.delay.queueing(), len(e.blame.culprits) > 0
+	if queue == queueClear && e.lost == 0 && !e.delay.queueAccounts(e.blame.speed) {
+		queue = queuePossible
+	}
 	overflowed := e.lost > 0 && e.drop.Class == model.QueueDrop
 
 	w.sayPlace()

@@ -87,7 +87,11 @@ func (w *draft) explainVanishing() {
 		w.say("The loss lasted %s in all, too briefly to tell a bad link from a stall or a queue that filled unseen.", model.FormatDuration(lossy))
 		return
 	}
-	share, byFlow := w.d.shareLost(e)
+	// A link's counters can date the start too early, so the later half is weighed too.
+	share, byFlow := w.d.shareLost(e, inner(e.span))
+	if later, ok := w.d.shareLost(e, inner(model.Span{Start: e.span.Middle(), End: e.span.End})); ok && later > 0.95 && share > 0.5 {
+		share = later
+	}
 	if e.kind == vanished && !w.d.history.Port(e.place).Normal().Known {
 		w.doubt(model.Medium)
 		if share < swallowed && len(e.candidates) == 1 && w.explainOverflow() {
@@ -158,12 +162,12 @@ func inner(span model.Span) model.Span {
 
 // shareLost returns the share of packets lost: of the flows that were hit if
 // they are known, and otherwise of the link.
-func (d *Diagnoser) shareLost(e *episode) (share float64, byFlow bool) {
+func (d *Diagnoser) shareLost(e *episode, span model.Span) (share float64, byFlow bool) {
 	// A flow of one or two packets loses all or nothing whatever the fault.
 	const leastPackets = 3
 	var lost, packets float64
 	for flow, v := range e.victims {
-		t := d.traffic(flow, inner(e.span))
+		t := d.traffic(flow, span)
 		// Rows that are wider than the episode, or folded away, tell nothing finer than their totals.
 		if t.Lost == 0 && v.lostByRows > 0 && t.Packets < leastPackets {
 			t.Lost, t.Packets = float64(v.lostByRows), max(d.sentBy(flow, v), float64(v.lostByRows))

@@ -69,7 +69,7 @@ func (d *Diagnoser) explainDrop(ev *model.Event, at model.Place) *episode {
 		switch {
 		case e.kind == dropped && ev.Inferred:
 			// The drop report itself was lost, or the link's counters saw the same loss.
-			return (e.place.Node == at.Node || e.place.Node == at.Next && ev.Of == 0) && (e.victims[ev.Flow] != nil || ev.Flow.Kind == model.NoFlow && together)
+			return (e.place.Meets(at) || ev.Of == 0 && (e.place.Node == at.Node || e.place.Node == at.Next)) && (e.victims[ev.Flow] != nil || ev.Flow.Kind == model.NoFlow && together)
 		case e.kind == dropped:
 			return e.place.Node == at.Node && e.drop.Reason == ev.Reason
 		case e.kind == vanished && ev.Inferred:
@@ -82,11 +82,33 @@ func (d *Diagnoser) explainDrop(ev *model.Event, at model.Place) *episode {
 	// Packets that go missing, or are dropped with no reason given, at a port
 	// whose queue is standing have fallen off that queue.
 	if e == nil && (ev.Inferred || ev.Class == model.UnexplainedDrop) {
-		if e = d.hotAt(at, ev.Span); e != nil && !e.delay.mayOverflowUnseen(ev) {
-			return nil
+		for _, place := range d.queuesBehind(ev, at) {
+			if hot := d.hotAt(place, ev.Span); hot != nil && hot.delay.mayOverflowUnseen(ev) {
+				return hot
+			}
 		}
 	}
 	return e
+}
+
+// queuesBehind returns the ports whose queues could have taken a packet. A
+// node that reports at egress says nothing of one that its queue refused, so
+// the packet is last seen a hop before.
+func (d *Diagnoser) queuesBehind(ev *model.Event, at model.Place) []model.Place {
+	places := []model.Place{at}
+	if !ev.Inferred || !at.Next.Known() {
+		return places
+	}
+	for s := range d.history.Flow(ev.Flow) {
+		if i := s.Path.Index(at); i >= 0 && i+1 < len(s.Path.Steps) {
+			places = append(places, s.Path.Place(i+1))
+		}
+	}
+	if len(places) == 1 && ev.Flow.Kind != model.NoFlow {
+		// None of the flow got through, so any port of that node may be the one.
+		places = append(places, model.Place{Node: at.Next, Port: model.NoPort})
+	}
+	return places
 }
 
 // mayOverflowUnseen reports whether a drop with no reason can be put down to

@@ -143,6 +143,21 @@ func (f *delayFacts) queueing() queueing {
 	return queueAbsent
 }
 
+// queueAccounts reports whether the deepest queue could take anything like the
+// delay to drain, at a speed in bytes a second. No unit of depth is larger than a packet.
+func (f *delayFacts) queueAccounts(speed float64) bool {
+	const jumbo, ordinary = 9000, 1500
+	depth := float64(max(f.at.QueueMax, f.own.QueueMax))
+	if speed == 0 || f.queueRows == 0 && !f.ownSawIt() {
+		return true
+	}
+	size := float64(ordinary)
+	if speed > 1e9/8 {
+		size = jumbo
+	}
+	return depth*size/speed >= 0.4*f.at.DelayMax.Seconds()
+}
+
 // ownSawIt reports whether the port's own counters cover the worst of the
 // delay. If a heartbeat was lost they do not, and their queue means nothing.
 func (f *delayFacts) ownSawIt() bool {
