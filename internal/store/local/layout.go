@@ -53,11 +53,6 @@ func (l *layout) borrowFrame() *frame {
 	return l.newFrame()
 }
 
-// column returns a column's position, or -1.
-func (l *layout) column(name string) int {
-	return slices.IndexFunc(l.specs, func(s spec) bool { return s.name == name })
-}
-
 // table maps one kind of record to columns. Its fields function names each
 // field once, and is run to list the columns, to write a row and to read one,
 // so that the three cannot disagree.

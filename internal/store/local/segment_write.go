@@ -54,7 +54,7 @@ type segmentWriter struct {
 	*segment
 	dir    string
 	file   *os.File
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	frame  *frame
 	taken  []rowRef
 	values []parquet.Value
@@ -66,7 +66,7 @@ func newSegmentWriter(dir string, g *segment) (*segmentWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	writer := parquet.NewWriter(file, g.layout.schema(), parquet.Compression(compression),
+	writer := parquet.NewGenericWriter[any](file, g.layout.schema(), parquet.Compression(compression),
 		parquet.PageBufferSize(64<<10), parquet.KeyValueMetadata(formatKey, strconv.Itoa(segmentFormat)))
 	return &segmentWriter{segment: g, dir: dir, file: file, writer: writer, frame: g.layout.borrowFrame()}, nil
 }

@@ -247,9 +247,9 @@ func TestRollUpsKeepTotalsAndSpareIncidents(t *testing.T) {
 
 func TestRollUpsKeepSilencesAndExactTallies(t *testing.T) {
 	s := open(t, t.TempDir(), Options{Now: func() model.Time { return start.Add(2 * time.Hour) }})
-	for _, second := range []time.Duration{0, 1, 2, 6, 7} {
-		b := batch(start.Add(second*time.Second), time.Second, 0, 1)
-		b.Flows[0].Tallies = []model.Tally{{Limit: time.Millisecond * (1 + second/6), Late: 1}}
+	for _, second := range []int{0, 1, 2, 6, 7} {
+		b := batch(start.Add(time.Duration(second)*time.Second), time.Second, 0, 1)
+		b.Flows[0].Tallies = []model.Tally{{Limit: time.Millisecond * time.Duration(1+second/6), Late: 1}}
 		b.Coverage = []model.Coverage{{Span: b.Flows[0].Span, Received: 5}}
 		b.Ports = []model.PortRow{{Span: b.Flows[0].Span, Bytes: 7, HopStats: model.HopStats{QueueMax: uint32(second)}}}
 		check(t, s.Append(b))
