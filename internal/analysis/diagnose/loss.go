@@ -229,9 +229,9 @@ func (d *Diagnoser) addLost(e *episode, r *lostRow) {
 func (d *Diagnoser) placedLoss(flow model.Flow, path *model.Path, span model.Span) *episode {
 	var best *episode
 	bestFit := 0
-	consider := func(e *episode) {
+	for _, e := range d.episodes {
 		if e.lost == 0 || !e.span.Near(span, placeWait) {
-			return
+			continue
 		}
 		fit := e.fit(flow, path)
 		if fit > 0 && e.span.Near(span, 0) {
@@ -239,14 +239,6 @@ func (d *Diagnoser) placedLoss(flow model.Flow, path *model.Path, span model.Spa
 		}
 		if fit > bestFit || fit > 0 && fit == bestFit && e.lost+best.claimed > best.lost+e.claimed {
 			best, bestFit = e, fit
-		}
-	}
-	for _, e := range d.losses {
-		consider(e)
-	}
-	for i := range path.Steps {
-		for _, e := range d.queues[path.Steps[i].Node] {
-			consider(e)
 		}
 	}
 	return best

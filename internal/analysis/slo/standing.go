@@ -65,7 +65,7 @@ func (e *Evaluator) overallState(o *objective, t *target, total *counts) (model.
 		return model.Broken, ""
 	case t.kind == model.BandwidthKind && t.blind > partialWindows,
 		t.kind == model.LatencyKind && t.met > 0 && 5*t.blind > t.met+t.blind,
-		t.kind == model.LossKind && t.met > 0 && t.blind > partialWindows && 5*t.blind > t.met+t.blind && !e.dropsReported:
+		t.kind == model.LossKind && t.met > 0 && t.blind > 1 && 5*t.blind > t.met+t.blind && !e.dropsReported:
 		return model.Unknown, fmt.Sprintf("in %s of %s %s", model.FormatCount(t.blind), model.Plural(o.judged, "window"), t.whyBlind)
 	case t.kind == model.BandwidthKind && t.met > 0:
 		return model.Met, ""
