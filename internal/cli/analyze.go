@@ -14,7 +14,7 @@ import (
 )
 
 func newAnalyzeCommand() *cobra.Command {
-	var configPath string
+	var configPath, htmlPath string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "analyze INPUT...",
@@ -25,6 +25,7 @@ func newAnalyzeCommand() *cobra.Command {
 			"It exits 0 if nothing broke, 1 if something did, 3 if an objective could not be judged, and 2 on bad input.",
 		Example: `  hopsight analyze reports.pcap
   hopsight analyze leaf1.pcap.gz leaf2.pcap.gz --config hopsight.yaml --json
+  hopsight analyze reports.pcap --html report.html
   tcpdump -c 100000 -w - udp port 32766 | hopsight analyze -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -35,7 +36,7 @@ func newAnalyzeCommand() *cobra.Command {
 				return err
 			}
 			options := pipeline.Options{Config: cfg, Stdin: cmd.InOrStdin(), Warn: func(text string) { warn(cmd, text) }}
-			result, err := pipeline.Analyze(cmd.Context(), args, options)
+			result, err := analyzeWithReport(cmd, args, options, htmlPath)
 			if err != nil {
 				return err
 			}
@@ -47,6 +48,7 @@ func newAnalyzeCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&configPath, "config", "", "read objectives and names from the YAML `FILE`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&htmlPath, "html", "", "also write the incidents, with charts, to one self-contained web page in `FILE`")
 	return cmd
 }
 

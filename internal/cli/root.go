@@ -62,6 +62,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newLinksCommand(), newTraceCommand(), newDiffCommand(), newDoctorCommand())
 
 	// Try it out and plan.
+	root.AddCommand(newDemoCommand())
 	root.AddCommand(newPlanCommand())
 	root.AddCommand(newSimCommand())
 	root.AddCommand(newReplayCommand())

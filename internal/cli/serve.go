@@ -15,6 +15,7 @@ import (
 	"github.com/hopsight/hopsight/internal/api"
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/config/strict"
+	"github.com/hopsight/hopsight/internal/page"
 	"github.com/hopsight/hopsight/internal/server"
 )
 
@@ -46,6 +47,7 @@ func newServeCommand() *cobra.Command {
 			if o.Token, err = api.LoadToken(cmp.Or(o.Flags.TokenFile, o.Config.Serve.TokenFile)); err != nil {
 				return err
 			}
+			o.Page = page.Handler()
 			o.Stdin, o.Log = cmd.InOrStdin(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			if logJSON {
 				o.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))

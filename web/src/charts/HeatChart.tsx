@@ -1,0 +1,52 @@
+import { useMemo } from "preact/hooks";
+import type uPlot from "uplot";
+import type { FlowSeries } from "../api/schema";
+import { count, duration, measured } from "../format";
+import { colour } from "../theme";
+import { peak, timesOf } from "./axis";
+import { type Drawing, Plot, useGroup } from "./Plot";
+
+/** The scale counts bands, which rise on a log scale. */
+function draw({ heatmap, axis }: FlowSeries, most: number): Drawing {
+  const { start, step } = timesOf(axis);
+  const paint = (plot: uPlot) => {
+    const x = (i: number) => Math.round(plot.valToPos(start + i * step, "x", true));
+    const y = (band: number) => Math.round(plot.valToPos(band, "y", true));
+    plot.ctx.fillStyle = colour("accent");
+    heatmap.bands.forEach((packets, band) =>
+      packets.forEach((n, i) => {
+        if (!n) return;
+        // One slow packet among millions must still show.
+        plot.ctx.globalAlpha = 0.22 + 0.78 * (Math.log1p(n) / Math.log1p(most));
+        plot.ctx.fillRect(x(i), y(band + 1), x(i + 1) - x(i), Math.max(y(band) - y(band + 1), 1));
+      }),
+    );
+  };
+  return { top: Math.max(heatmap.bands.length, 4), steps: [1, 2, 4, 8, 16, 32, 64], format: (band) => measured(heatmap.edges_ns[band], duration).replace("–", ""), paint };
+}
+
+export function HeatChart({ series }: { series: FlowSeries }) {
+  const { point } = useGroup();
+  const most = useMemo(() => Math.max(1, ...series.heatmap.bands.map((band) => peak(band) ?? 0)), [series]);
+  const drawing = useMemo(() => draw(series, most), [series, most]);
+  return (
+    <figure class="chart">
+      <figcaption>
+        <b>Latency</b> {series.total.measured}
+      </figcaption>
+      <span class="reading">{point === undefined ? "overall" : "at cursor"}</span>
+      <Plot drawing={drawing} shape="heat" height={190} label="Latency heat map" />
+      <ul class="legend">
+        {(["max_ns", "p99_ns", "p95_ns", "p50_ns"] as const).map((key) => (
+          <li key={key}>
+            <span>{key.slice(0, 3)}</span>
+            <b>{measured(point === undefined ? series.total.delay?.[key] : series.traffic[key][point], duration)}</b>
+          </li>
+        ))}
+        <li class="ramp">
+          1 <i /> {count(most)} packets
+        </li>
+      </ul>
+    </figure>
+  );
+}

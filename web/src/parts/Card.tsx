@@ -1,0 +1,49 @@
+import type { ComponentChildren } from "preact";
+import type { State } from "../api/schema";
+import { StateMark } from "./State";
+
+export function Card({ title, aside, children }: { title: string; aside?: ComponentChildren; children: ComponentChildren }) {
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        {aside && <div class="aside">{aside}</div>}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+/** The answer that a view leads with. */
+export function Verdict({ state, title, children }: { state: State; title: string; children?: ComponentChildren }) {
+  return (
+    <section class={`verdict ${state}`} aria-label="Verdict">
+      <StateMark state={state} />
+      <div>
+        <p class="lead">{title}</p>
+        {children}
+      </div>
+    </section>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
+  return (
+    <div class="empty">
+      <strong>{title}</strong>
+      {children && <p>{children}</p>}
+    </div>
+  );
+}
+
+export function Warnings({ of }: { of: string[] }) {
+  return (
+    <>
+      {of.map((text) => (
+        <p key={text} class="notice">
+          <b>Note:</b> {text}
+        </p>
+      ))}
+    </>
+  );
+}
