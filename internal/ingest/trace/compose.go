@@ -24,17 +24,6 @@ func (j *Joiner) compose(p *packet) *model.Journey {
 }
 
 func (j *Joiner) send(p *packet, out *model.Journey) {
-	if p.repeats {
-		out.Weight = scale(p.weight, multiple(j.visits))
-	}
 	p.stage, p.counted = done, false
 	j.emit(out)
-}
-
-// scale returns the weight of so many packets.
-func scale(weight, packets uint32) uint32 {
-	if packets <= 1 {
-		return weight
-	}
-	return uint32(min(uint64(max(weight, 1))*uint64(packets), 1<<32-1))
 }

@@ -84,6 +84,9 @@ func (j *Joiner) outworn(p *packet, r *route) bool {
 
 // learnLinks notes each step of a path for the sake of other flows.
 func (n *network) learnLinks(p *packet, vs []visit) {
+	if p.state.unordered {
+		return
+	}
 	dst, now := p.flow.Dst, p.first
 	for i := 1; i < len(vs); i++ {
 		from, to := &vs[i-1], &vs[i]
@@ -111,6 +114,9 @@ func (n *network) learnLinks(p *packet, vs []visit) {
 }
 
 func (n *network) learnEnd(p *packet, last *visit) {
+	if p.state.unordered {
+		return
+	}
 	end, node := n.ends[p.flow.Dst], last.node
 	if end.node == node {
 		node.delivers = min(node.delivers+1, proven)
@@ -147,6 +153,9 @@ func (n *network) leadFrom(p *packet, v *visit) lead {
 // patch fills the holes in j.visits from what other flows have taught, for a
 // packet that is on no route of its own flow. It reports whether any are left.
 func (j *Joiner) patch(p *packet) (partial bool) {
+	if p.state.unordered {
+		return false
+	}
 	n := &j.net
 	if o := n.origins[p.flow.Src]; o.node != nil && o.ttl >= j.visits[0].high && firstOf(j.visits, o.node) == nil {
 		first := &j.visits[0]
@@ -192,6 +201,9 @@ const (
 
 // ending judges a last visit by where other traffic for the destination goes.
 func (n *network) ending(p *packet, last *visit) ending {
+	if p.state.unordered {
+		return arrived
+	}
 	end := n.ends[p.flow.Dst]
 	onward := n.onward[onwardKey{p.flow.Dst, last.node}]
 	goesOn := onward.next != nil && p.first.Sub(onward.next.seen) < retired

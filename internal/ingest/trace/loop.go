@@ -44,7 +44,7 @@ func (j *Joiner) findLoop(p *packet) bool {
 		return false // the loop was mended in time
 	case expired, most > 2:
 	// Twins that took paths of different lengths show each node twice.
-	case p.repeats, p.echo, !linkTwice:
+	case p.twin, !linkTwice:
 		return false
 	}
 	j.oneTurn(p, int16(period))

@@ -89,6 +89,8 @@ type flowState struct {
 	wary model.Time
 	// dropReported is when a node last owned up to a drop, or a loop was found.
 	dropReported model.Time
+	// unordered says that the order of its nodes is a guess, which must teach nothing and place no loss.
+	unordered bool
 	// exitTTL is the TTL of the last node's egress copies, or 0 if it sends none.
 	exitTTL int16
 	streak

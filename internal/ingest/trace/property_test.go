@@ -329,3 +329,58 @@ func TestSameInputSameJourneys(t *testing.T) {
 		t.Errorf("%v, then %v", a.stats, b.stats)
 	}
 }
+
+func TestIdenticalPacketsKeepTheirOwnDelays(t *testing.T) {
+	slow := func(node int, at time.Duration) time.Duration {
+		if node == 3 && at >= 2*time.Second && at < 2100*ms {
+			return 40*ms + 500*time.Microsecond
+		}
+		return 0
+	}
+	f := fabric{seed: 1, flows: 1, pps: 1000, seconds: 4, path: chain, twins: true, queue: slow}
+	o := newOutcome()
+	j := New(o)
+	for _, s := range f.send(rand.New(rand.NewPCG(1, 1)), o) {
+		s.Hops[0].Delay += slow(int(s.Hops[0].Out)-1, s.Hops[0].Clock)
+		j.Advance(s.Time.Floor(100 * ms))
+		j.Sighting(s)
+	}
+	j.Flush()
+	late := 0
+	for _, journey := range o.journeys {
+		if len(journey.Hops) == 5 && journey.Hops[2].Delay >= 40*ms {
+			late++
+		}
+	}
+	if late != 100 || o.verdicts[model.Delivered] != o.sent {
+		t.Errorf("%d packets, 100 of them late, gave %v with %d late", o.sent, o.verdicts, late)
+	}
+}
+
+func TestIdenticalPacketsShowABlackHole(t *testing.T) {
+	hole := func(_ *rand.Rand, flow, node int, at time.Duration) bool {
+		return flow == 0 && node == 2 && at > 2*time.Second
+	}
+	o := fabric{path: chain, twins: true, sequenced: true, seconds: 8, drops: hole}.run()
+	if got := o.places[model.Place{Node: model.NodeID(2), Port: 3, Next: model.NodeID(3)}]; got < o.lost*8/10 || len(o.places) != 1 {
+		t.Errorf("%d packets were lost after node 2, and found at %v", o.lost, o.places)
+	}
+}
+
+func TestShuffledRecordsWithoutTTLAreOrderedByClocks(t *testing.T) {
+	o := fabric{flatTTL: true, sequenced: true, jitter: 50 * ms, path: func(int, time.Duration) []int { return []int{5, 2, 4, 1} }}.run()
+	o.wantNoLoss(t)
+	if o.paths["5 2 4 1"] != o.sent {
+		t.Errorf("paths: %v", o.paths)
+	}
+}
+
+func TestAGuessedOrderPlacesNoLoss(t *testing.T) {
+	o := fabric{mirrors: true, flatTTL: true, sequenced: true, jitter: 20 * ms}.run()
+	o.wantNoLoss(t)
+	for _, j := range o.journeys {
+		if j.ShowsLoss {
+			t.Fatalf("a journey in guessed order claims to show loss: %s", nodesOf(&j))
+		}
+	}
+}

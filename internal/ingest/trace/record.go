@@ -1,14 +1,6 @@
 package trace
 
-import (
-	"time"
-
-	"github.com/hopsight/hopsight/internal/model"
-)
-
-// twinGap is how far apart two records that read the same must arrive to be of
-// two packets, where the node gave no timestamp to tell by.
-const twinGap = 10 * time.Millisecond
+import "github.com/hopsight/hopsight/internal/model"
 
 // packetFor returns the packet that a sighting is of, making it if need be.
 func (j *Joiner) packetFor(s *model.Sighting, at model.Time) *packet {
@@ -17,11 +9,16 @@ func (j *Joiner) packetFor(s *model.Sighting, at model.Time) *packet {
 	}
 	p, hash := j.table.find(&s.Flow, s.Packet)
 	if p == nil {
-		p = j.table.insert(&s.Flow, s.Packet, hash)
-		j.begin(p, s, at)
-		j.table.start(at)
-		j.table.schedule(p, at.Add(j.timeout()))
+		p = j.newPacket(s, s.Packet, hash, at)
 	}
+	return p
+}
+
+func (j *Joiner) newPacket(s *model.Sighting, id, hash uint64, at model.Time) *packet {
+	p := j.table.insert(&s.Flow, id, hash)
+	j.begin(p, s, at)
+	j.table.start(at)
+	j.table.schedule(p, at.Add(j.timeout()))
 	return p
 }
 
@@ -57,26 +54,22 @@ func (j *Joiner) addRecord(s *model.Sighting) {
 
 	same, newNode := p.match(from, s.TTL)
 	// A node may send both a postcard and a drop report for one packet.
-	if same != nil && (!dropped || p.drops > 0) {
-		switch {
-		case sameEvent(same, hop, at, dropped):
-			complete(&same.hop, hop)
-			j.stats.Duplicates++
-			return
-		case p.stage == done:
-			echo := !p.lost
-			j.retire(p)
-			j.table.reuse(p)
-			j.begin(p, s, at)
-			p.echo, same, newNode = echo, nil, true
-		default:
-			same.count++
-			same.at, same.hop.Clock, p.repeats = at, hop.Clock, true
-			if dropped {
-				p.drops++
-			}
-			return
-		}
+	again := func() bool { return same != nil && (!dropped || p.drops > 0) }
+	if p.twins == nil && again() && !sameEvent(same, hop, at, dropped) {
+		j.startTwins(p)
+	}
+	if p.twins != nil {
+		p = j.twinFor(p, s, from, at)
+		same, newNode = p.match(from, s.TTL)
+	}
+	if again() {
+		complete(&same.hop, hop)
+		same.doubled = true
+		j.stats.Duplicates++
+		return
+	}
+	if p.twin {
+		j.lull = max(j.lull, min(hop.Delay, maxTimeout))
 	}
 	if p.state == nil {
 		p.state = j.net.flow(&s.Flow, at)
@@ -107,7 +100,7 @@ func (j *Joiner) addRecord(s *model.Sighting) {
 
 // heardOf restarts the wait for a packet of which there is news.
 func (j *Joiner) heardOf(p *packet, at model.Time) {
-	if !p.repeats && !p.echo {
+	if !p.twin {
 		j.lull = max(j.lull, min(at.Sub(p.last), maxTimeout))
 	}
 	p.last = max(p.last, at)
@@ -131,18 +124,6 @@ func (p *packet) match(from *reporter, ttl uint8) (same *record, newNode bool) {
 		}
 	}
 	return nil, newNode
-}
-
-// sameEvent tells a second record of one packet from a second packet that looks the same.
-func sameEvent(r *record, hop *model.Hop, at model.Time, dropped bool) bool {
-	both := r.hop.Has & hop.Has
-	switch {
-	case both&model.HasClock != 0:
-		return r.hop.Clock == hop.Clock
-	case dropped, both&model.HasDelay != 0 && r.hop.Delay != hop.Delay:
-		return false
-	}
-	return at.Sub(r.at) < twinGap
 }
 
 // complete gives a hop what only a second record of it has.

@@ -108,6 +108,20 @@ func (r *reporter) hear(at model.Time, regular bool) {
 	}
 }
 
+// silentSince returns about when the node was last heard up to the end of a
+// bin, though it may have spoken again since, or 0 if that is not known.
+func (r *reporter) silentSince(bin int64) model.Time {
+	if binOf(r.heard) <= bin {
+		return r.heard
+	}
+	for b := bin; b > r.bins.head-ringBins; b-- {
+		if r.bins.get(b).heard > 0 {
+			return model.Time(b * int64(binWidth)).Add(binWidth / 2)
+		}
+	}
+	return 0
+}
+
 func (r *reporter) cover(c *model.Coverage) {
 	last := binOf(c.End - 1)
 	first := min(max(binOf(c.Start), last-longWindow), last)

@@ -70,6 +70,10 @@ func (j *Joiner) addStack(s *model.Sighting) {
 	if len(hops) <= int(p.depth) {
 		if p.stack != nil {
 			j.stats.Duplicates++
+			if len(hops) == int(p.depth) {
+				// A stack that keeps coming is that of one packet after another.
+				p.twin, p.stack.doubled = p.twin || p.stack.doubled, true
+			}
 		}
 		return
 	}
@@ -99,7 +103,7 @@ func (p *packet) sharesStack(hops []model.Hop, at model.Time) bool {
 		}
 	}
 	const acrossOneLink = 100 * time.Millisecond
-	return len(hops) != int(p.depth) || p.stack.hop.Has&model.HasClock != 0 || at.Sub(p.stack.at) < acrossOneLink
+	return len(hops) != int(p.depth) || p.stack.hop.Has&model.HasClock != 0 || !p.twin && at.Sub(p.stack.at) < acrossOneLink
 }
 
 // stacked reports whether the packet's stack says more than its other records.

@@ -30,11 +30,13 @@ func (w *witnesses) heardSince(t model.Time) bool {
 // hushedTogether reports whether several nodes fell silent at one moment, as
 // when all their traffic is cut off. One node's telemetry can die by itself.
 func (w *witnesses) hushedTogether(bin int64, lull time.Duration) bool {
-	if w.count < 2 || w.nodes[0] == nil || w.nodes[0].heard == 0 {
+	if w.count < 2 || w.nodes[0] == nil {
 		return false
 	}
+	since := w.nodes[0].silentSince(bin)
 	for _, r := range w.nodes[:w.count] {
-		if binOf(r.heard) >= bin || r.heard.Sub(w.nodes[0].heard).Abs() > lull+binWidth/2 {
+		own := r.silentSince(bin)
+		if own == 0 || binOf(own) >= bin || own.Sub(since).Abs() > lull+binWidth/2 {
 			return false
 		}
 	}

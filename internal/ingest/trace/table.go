@@ -36,9 +36,9 @@ type record struct {
 	at   model.Time
 	from *reporter
 	next *record
-	// count is how many packets with this fingerprint the node saw.
-	count uint32
-	ttl   uint8
+	ttl  uint8
+	// doubled says that it came twice.
+	doubled bool
 }
 
 // packet is all that is known of one fingerprint.
@@ -48,18 +48,24 @@ type packet struct {
 	chain, next *packet // in its bucket, and in its slot of the wheel
 	state       *flowState
 
-	records, stack   *record // newest first
-	size, nodes      int32   // how many records, and from how many nodes
-	depth            int32   // how many hops in the stack
-	time             model.Time
-	first, last      model.Time // by the joiner's clock
-	length, weight   uint32
-	delay            time.Duration
-	delayKind        model.DelayKind
-	sampling         model.Sampling
-	interest         model.Interest
-	stage            stage
-	repeats, counted bool // a node saw it twice; it is in site's count of short journeys
+	records, stack *record // newest first
+	size, nodes    int32   // how many records, and from how many nodes
+	depth          int32   // how many hops in the stack
+	time           model.Time
+	first, last    model.Time // by the joiner's clock
+	length, weight uint32
+	delay          time.Duration
+	delayKind      model.DelayKind
+	sampling       model.Sampling
+	interest       model.Interest
+	stage          stage
+	// counted says that it is in site's count of short journeys.
+	counted bool
+	// voted says that its records have had their say on the order of their nodes.
+	voted bool
+	// twin says that other packets have its fingerprint. The first of them holds twins.
+	twin  bool
+	twins *twins
 	// echo follows a finished packet with the same fingerprint, and may be only a stray copy of it.
 	echo bool
 	// grew says that news came after it was sent on, and lost that it was sent on as lost.
@@ -102,6 +108,7 @@ type table struct {
 	packets, records, waiting int
 	freePackets               *packet
 	freeRecords               *record
+	freeTwins                 *twins
 }
 
 func (t *table) find(flow *model.Flow, id uint64) (p *packet, hash uint64) {
@@ -129,7 +136,7 @@ func (t *table) sweep(since model.Time) {
 		all := t.wheel[i]
 		t.wheel[i] = queue{}
 		for p := all.pop(); p != nil; p = all.pop() {
-			if p.stage == done && !p.grew && p.last < since {
+			if p.stage == done && !p.grew && p.last < since && p.twins == nil {
 				t.waiting--
 				t.remove(p)
 			} else {
@@ -163,6 +170,9 @@ func (t *table) remove(p *packet) {
 	*link = p.chain
 	t.release(&p.records)
 	t.release(&p.stack)
+	if p.twins != nil {
+		p.twins.nextFree, t.freeTwins = t.freeTwins, p.twins
+	}
 	p.next, t.freePackets = t.freePackets, p
 	t.packets--
 }
@@ -171,7 +181,7 @@ func (t *table) remove(p *packet) {
 func (t *table) reuse(p *packet) {
 	t.release(&p.records)
 	t.release(&p.stack)
-	*p = packet{flow: p.flow, id: p.id, hash: p.hash, chain: p.chain, next: p.next}
+	*p = packet{flow: p.flow, id: p.id, hash: p.hash, chain: p.chain, next: p.next, twin: p.twin, twins: p.twins}
 }
 
 // prepend puts a record at the head of a list, for the caller to fill.
@@ -184,7 +194,7 @@ func (t *table) prepend(list **record, hop *model.Hop, at model.Time) *record {
 	}
 	r := t.freeRecords
 	t.freeRecords = r.next
-	r.hop, r.at, r.count, r.next = *hop, at, 1, *list
+	r.hop, r.at, r.doubled, r.next = *hop, at, false, *list
 	*list = r
 	t.records++
 	return r

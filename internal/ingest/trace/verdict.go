@@ -22,9 +22,12 @@ const (
 func (j *Joiner) finishIfComplete(p *packet) {
 	f := p.state
 	r := f.routes[0]
-	if f.proofs < proven || r == nil || p.repeats || p.first < f.wary ||
+	if f.proofs < proven || r == nil || p.first < f.wary ||
 		int(p.nodes) != len(r.steps) && (p.drops == 0 || p.drop.Class == model.ExpiredDrop) {
 		return
+	}
+	if p.twin && p.size > p.nodes && p.size < 2*p.nodes {
+		return // its other copies would be taken for the next twin's
 	}
 	j.assemble(p)
 	if !r.begins(j.visits) {
@@ -53,6 +56,8 @@ func (j *Joiner) review(p *packet) {
 	case (p.stage == open || p.stage == done) && quiet > j.now && !j.flushing && j.now.Sub(p.first) < maxLife:
 		j.table.schedule(p, quiet)
 		return
+	case p.stage == done && p.twins != nil && !j.flushing && j.now.Sub(p.twins.seen) < j.timeout()+linger:
+		// It stays for its twins to be found by.
 	case p.stage == done:
 		j.retire(p)
 		j.table.remove(p)
@@ -78,7 +83,7 @@ func (j *Joiner) close(p *packet) {
 	if j.finishLost(p) {
 		return
 	}
-	if r := p.state.routes[0]; p.echo && r != nil && r.reach(j.visits) > 0 && 2*len(j.visits) <= len(r.steps) && !p.repeats {
+	if r := p.state.routes[0]; p.echo && r != nil && r.reach(j.visits) > 0 && 2*len(j.visits) <= len(r.steps) {
 		j.stats.Duplicates += uint64(p.size)
 		p.stage = done
 		return
@@ -92,7 +97,6 @@ func (j *Joiner) close(p *packet) {
 
 // finishLost sends on the packet in hand if it looped or a node reported its drop.
 func (j *Joiner) finishLost(p *packet) bool {
-	packets := multiple(j.visits)
 	looped := j.findLoop(p)
 	if !looped && p.drops == 0 {
 		return false
@@ -110,19 +114,11 @@ func (j *Joiner) finishLost(p *packet) bool {
 			r.bins.at(binOf(p.first)).dropped += p.drops
 		}
 	}
-	lost := p.drops
 	if looped {
 		markLooped(out)
-		lost = max(lost, packets)
 	}
 	p.stage, p.lost, p.state.dropReported = done, true, max(p.state.dropReported, p.first)
-	out.Weight = scale(p.weight, lost)
 	j.emit(out)
-	if packets > lost { // twins that no node said it dropped
-		out = j.compose(p)
-		out.Partial, out.Weight = true, scale(p.weight, packets-lost)
-		j.emit(out)
-	}
 	return true
 }
 
@@ -179,10 +175,12 @@ func (j *Joiner) judge(p *packet) {
 		j.deliver(p, r)
 	case end == arrived && !onChange:
 		out := j.compose(p)
-		out.Verdict, out.Partial, out.ShowsLoss = model.Delivered, partial, seen > 1 && !partial
+		out.Verdict, out.Partial, out.ShowsLoss = model.Delivered, partial, seen > 1 && !partial && !f.unordered
 		f.arrive(binOf(p.first))
 		j.send(p, out)
-	case end != short, onChange, p.echo && !p.repeats,
+	case end != short, onChange, p.echo, f.unordered,
+		// The next node did see it, so the order of its records is wrong.
+		silent.nodes[0] != last.node && firstOf(j.visits, silent.nodes[0]) != nil,
 		j.flushing && j.lastRecord.Sub(p.last) < j.timeout(),
 		j.shedAt != 0 && p.first.Sub(j.shedAt) < maxTimeout,
 		// Most likely the drop's own report was lost.
@@ -202,10 +200,10 @@ func (j *Joiner) deliver(p *packet, r *route) {
 		j.net.learnEnd(p, last)
 	}
 	f.arrive(bin)
-	if p.sampling != model.OnChange && len(vs) > 1 && !r.partial {
+	if p.sampling != model.OnChange && len(vs) > 1 && !r.partial && !f.unordered {
 		j.net.countCrossings(r, vs, p.first)
 		last := r.steps[len(vs)-2].site
-		out.ShowsLoss = last != nil && !j.net.hides(last, p.first)
+		out.ShowsLoss = last != nil && !j.net.hides(last, p.first) && (!p.twin || p.last.Sub(p.first) < twinLag)
 	}
 	if int(p.nodes) >= len(vs) {
 		f.patched = 0

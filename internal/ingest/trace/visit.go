@@ -12,7 +12,6 @@ type visit struct {
 	hop       model.Hop
 	node      *reporter
 	at        model.Time
-	count     uint32
 	high, low int16 // TTL
 }
 
@@ -32,7 +31,7 @@ func gap(from, to *visit) int16 { return from.low - to.high }
 func (j *Joiner) assemble(p *packet) {
 	all := j.spare[:0]
 	for r := p.records; r != nil; r = r.next {
-		all = append(all, visit{hop: r.hop, node: r.from, at: r.at, count: r.count, high: int16(r.ttl), low: int16(r.ttl)})
+		all = append(all, visit{hop: r.hop, node: r.from, at: r.at, high: int16(r.ttl), low: int16(r.ttl)})
 	}
 	slices.Reverse(all)
 	insertionSort(all, func(a, b *visit) bool { return a.high > b.high })
@@ -71,7 +70,11 @@ func pairUp(out, all []visit) []visit {
 
 // breakTies orders visits that share a TTL.
 func (j *Joiner) breakTies(p *packet) {
-	vs := j.visits
+	vs, unordered := j.visits, false
+	if !p.voted {
+		p.voted = true
+		j.net.order.poll(p, vs)
+	}
 	insertionSort(vs, func(a, b *visit) bool {
 		switch {
 		case a.high != b.high:
@@ -81,7 +84,9 @@ func (j *Joiner) breakTies(p *packet) {
 			return a.low > b.low
 		}
 		if !a.node.bothWays && !b.node.bothWays {
-			return j.net.order.before(p, a, b)
+			first, sure := j.net.order.before(p, a, b)
+			unordered = unordered || !sure
+			return first
 		}
 		// One's egress copy and the other's ingress copy, with their partners lost.
 		j.guessed = true
@@ -91,6 +96,7 @@ func (j *Joiner) breakTies(p *packet) {
 		return j.net.onward[onwardKey{p.flow.Dst, a.node}].next == b.node || j.net.ends[p.flow.Dst].node == b.node ||
 			j.net.origins[p.flow.Src].node == a.node
 	})
+	p.state.unordered = unordered
 }
 
 func insertionSort(vs []visit, before func(a, b *visit) bool) {
@@ -99,69 +105,4 @@ func insertionSort(vs []visit, before func(a, b *visit) bool) {
 			vs[k], vs[k-1] = vs[k-1], vs[k]
 		}
 	}
-}
-
-// precedence learns which of two nodes comes first where the TTL does not say,
-// from whose record usually arrives first. It keeps to its answer until the
-// arrivals clearly disagree, as each change of mind reads as a path change.
-type precedence struct{ pairs *[1 << 15]pair }
-
-type pair struct {
-	key         uint64
-	lead, votes float32
-	lowFirst    bool
-}
-
-// before reports whether a comes before b.
-func (o *precedence) before(p *packet, a, b *visit) bool {
-	if a.node.id.Compare(b.node.id) > 0 {
-		return !o.before(p, b, a)
-	}
-	if o.pairs == nil {
-		o.pairs = new([1 << 15]pair)
-	}
-	// Ports give the direction of travel for every flow; without them the hosts must.
-	key := model.PathStep(model.PathStep(1, a.node.id, a.hop.In, a.hop.Out), b.node.id, b.hop.In, b.hop.Out)
-	if a.hop.Out == model.NoPort || b.hop.Out == model.NoPort {
-		hosts := p.flow.Hosts()
-		key = hosts.Hash(key)
-	}
-	e := &o.pairs[key%uint64(len(o.pairs))]
-	if e.key != key {
-		*e = pair{key: key, lowFirst: a.at <= b.at}
-	}
-	const memory, young, sure = 64, 24, 40
-	if a.at != b.at {
-		e.votes++
-		e.lead -= e.lead / memory
-		if a.at < b.at == e.lowFirst {
-			e.lead++
-		} else {
-			e.lead--
-		}
-	}
-	if -e.lead > min(max(e.votes-young, 0)/4, sure) {
-		e.lowFirst, e.lead = !e.lowFirst, -e.lead
-	}
-	return e.lowFirst
-}
-
-// multiple returns how many packets the visits stand for: what most nodes counted.
-func multiple(vs []visit) uint32 {
-	best := uint32(1)
-	for i := range vs {
-		seen, asMany := 0, 0
-		for k := range vs {
-			if !vs[k].filled() {
-				seen++
-			}
-			if vs[k].count >= vs[i].count {
-				asMany++
-			}
-		}
-		if 2*asMany > seen {
-			best = max(best, vs[i].count)
-		}
-	}
-	return best
 }
