@@ -16,6 +16,7 @@ type Config struct {
 	Objectives []model.Objective
 	Serve      Serve
 	Agent      Agent
+	Mirrors    Mirrors
 }
 
 // Node is what the operator says about one node.

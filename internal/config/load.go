@@ -50,20 +50,22 @@ func read(root strict.Value) (*Config, error) {
 // source file of its own, and has a field in document.
 func (c *Config) fields() strict.Fields {
 	return strict.Fields{
-		"nodes": ReadNodes(&c.Nodes),
-		"hosts": ReadHosts(&c.Hosts),
-		"slos":  ReadObjectives(&c.Objectives),
-		"serve": c.Serve.read,
+		"nodes":   ReadNodes(&c.Nodes),
+		"hosts":   ReadHosts(&c.Hosts),
+		"slos":    ReadObjectives(&c.Objectives),
+		"serve":   c.Serve.read,
+		"mirrors": c.Mirrors.read,
 	}
 }
 
 // document is a Config in the shape of its file.
 type document struct {
-	Nodes []nodeText      `yaml:"nodes,omitempty"`
-	Hosts []hostText      `yaml:"hosts,omitempty"`
-	SLOs  []objectiveText `yaml:"slos,omitempty"`
-	Agent agentText       `yaml:"agent,omitempty"`
-	Serve serveText       `yaml:"serve,omitempty"`
+	Nodes   []nodeText      `yaml:"nodes,omitempty"`
+	Hosts   []hostText      `yaml:"hosts,omitempty"`
+	SLOs    []objectiveText `yaml:"slos,omitempty"`
+	Mirrors mirrorsText     `yaml:"mirrors,omitempty"`
+	Agent   agentText       `yaml:"agent,omitempty"`
+	Serve   serveText       `yaml:"serve,omitempty"`
 }
 
 // YAML returns the text that [Parse] reads as this Config.
@@ -72,11 +74,12 @@ func (c *Config) YAML() ([]byte, error) {
 	enc := yaml.NewEncoder(&out)
 	enc.SetIndent(2)
 	err := enc.Encode(document{
-		Nodes: texts(c.Nodes, Node.text),
-		Hosts: texts(c.Hosts, Host.text),
-		SLOs:  texts(c.Objectives, objectiveAsText),
-		Agent: c.agentAsText(),
-		Serve: c.Serve.text(),
+		Nodes:   texts(c.Nodes, Node.text),
+		Hosts:   texts(c.Hosts, Host.text),
+		SLOs:    texts(c.Objectives, objectiveAsText),
+		Agent:   c.agentAsText(),
+		Serve:   c.Serve.text(),
+		Mirrors: c.Mirrors.text(),
 	})
 	if err == nil {
 		err = enc.Close()

@@ -1,60 +1,47 @@
 package sim
 
 import (
-	"encoding/binary"
+	"time"
 
-	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/wire/mirror"
+	"github.com/hopsight/hopsight/internal/dataplane/match"
 )
 
-const (
-	protoGRE = 47
-	// mirrorCut is how much of a frame a copy keeps.
-	mirrorCut = 128
-)
+const protoGRE = 47
 
-// mirrorPlane copies sampled packets to the collector in ERSPAN III: as they
-// enter each node, and as they leave the last.
+// mirrorPlane copies the packets that match to the collector: as they enter
+// each node, and as they leave the last.
 type mirrorPlane struct {
 	stateless
-	s         *Sim
-	sequences []uint32
-	buffer    []byte
+	s             *Sim
+	nodes         []*match.Node
+	frame, buffer []byte
 }
 
 func newMirrorPlane(s *Sim) *mirrorPlane {
-	return &mirrorPlane{s: s, sequences: make([]uint32, len(s.nodes))}
+	t, rules := &mirrorPlane{s: s}, s.scenario.Mirrors()
+	for range s.nodes {
+		t.nodes = append(t.nodes, match.NewNode(rules))
+	}
+	return t
 }
 
-func (t *mirrorPlane) ingress(p *packet) { t.copy(p, false) }
+func (t *mirrorPlane) ingress(p *packet) { t.copy(p, false, p.arrived) }
 
 func (t *mirrorPlane) egress(p *packet) {
 	if p.out.peer == nil && !p.flow.Unmonitored {
-		t.copy(p, true)
+		t.copy(p, true, t.s.now)
 	}
 }
 
 func (*mirrorPlane) drop(*packet, dropReason) {}
 
-func (t *mirrorPlane) copy(p *packet, egress bool) {
-	// Every node hashes the same fields, so all of them pick the same packets.
-	ip := p.frame[ethernetLen:]
-	hash := model.Mix(binary.BigEndian.Uint64(ip[12:]), uint64(binary.BigEndian.Uint16(ip[4:])))
-	if model.Mix(hash, 0)>>16%uint64(t.s.scenario.Telemetry.Sample) != 0 {
-		return
-	}
-	const ticksOf100ns = 1
+func (t *mirrorPlane) copy(p *packet, egress bool, at time.Duration) {
 	n := p.in.node
-	h := mirror.Header{
-		Kind: mirror.ERSPAN3, HasSeq: true, Seq: t.sequences[n.Index], Session: 1, Truncated: p.flow.Size > mirrorCut,
-		Timestamp: uint32(n.clock(p.arrived) / 100), Granularity: ticksOf100ns, Egress: egress,
+	rules := t.nodes[n.Index]
+	payload := max(min(p.flow.Size, int(rules.Truncate))-len(p.frame), 0)
+	t.frame = append(append(t.frame[:0], p.frame...), make([]byte, payload)...)
+	var copied bool
+	if t.buffer, copied = rules.Copy(t.buffer[:0], t.frame, p.flow.Size, egress, int64(n.clock(at))); copied {
+		t.s.sendIP(n, protoGRE, t.buffer)
 	}
-	if egress {
-		h.Timestamp = uint32(n.clock(t.s.now) / 100)
-	}
-	t.sequences[n.Index]++
-	t.buffer = append(h.Append(t.buffer[:0]), p.frame...)
-	var payload [mirrorCut]byte
-	t.buffer = append(t.buffer, payload[len(p.frame):min(p.flow.Size, mirrorCut)]...)
-	t.s.sendIP(n, protoGRE, t.buffer)
 }
