@@ -3,6 +3,7 @@
 package accuracy
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -40,6 +41,7 @@ type Case struct {
 type draft struct {
 	*rand.Rand
 	Case
+	Conditions
 	speed float64
 	limit time.Duration
 	// start is when the faults begin.
@@ -56,9 +58,20 @@ type draft struct {
 	faulty     []*scenario.Port
 }
 
+// Conditions fix how good the telemetry is. A zero field is left to each case.
+type Conditions struct {
+	// ReportsLost is the share of reports or copies that never arrive.
+	ReportsLost float64
+	// Sample is the n in "mirror one packet in n".
+	Sample int
+}
+
 // Generate returns the case of a seed.
-func Generate(seed uint64) Case {
-	d := &draft{Rand: rand.New(rand.NewPCG(seed, 0xacc)), Case: Case{Seed: seed, Plan: PlanOf(seed)}}
+func Generate(seed uint64) Case { return Conditions{}.Generate(seed) }
+
+// Generate returns the case of a seed, with the same network and faults under any conditions.
+func (c Conditions) Generate(seed uint64) Case {
+	d := &draft{Conditions: c, Rand: rand.New(rand.NewPCG(seed, 0xacc)), Case: Case{Seed: seed, Plan: PlanOf(seed)}}
 	d.speed = pick(d, 20e6, 30e6, 50e6)
 	d.limit = time.Duration(pick(d, 10, 15, 20, 30)) * time.Millisecond
 	d.start = d.time(2500*time.Millisecond, 3500*time.Millisecond)
@@ -110,9 +123,16 @@ func (d *draft) layNetwork() {
 
 // watch decides how good the telemetry is.
 func (d *draft) watch() {
+	var percent float64
 	if d.chance(0.6) {
+		percent = d.between(0.5, 5)
+	}
+	if percent = cmp.Or(100*d.ReportsLost, percent); percent > 0 {
 		d.tag("reports-lost")
-		d.telemetry = append(d.telemetry, fmt.Sprintf("reports_lost: %.1f%%", d.between(0.5, 5)))
+		d.telemetry = append(d.telemetry, fmt.Sprintf("reports_lost: %.1f%%", percent))
+	}
+	if d.Sample > 0 {
+		d.telemetry = append(d.telemetry, fmt.Sprint("sample: ", d.Sample))
 	}
 	switch warning := d.time(400*time.Millisecond, time.Second); d.IntN(12) {
 	case 0:

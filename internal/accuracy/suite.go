@@ -51,6 +51,11 @@ func (c *Case) run(kind sim.Telemetry) (*sim.Truth, *pipeline.Result, Score, err
 
 // Suite scores the case of each seed. The outcomes do not depend on the number of workers.
 func Suite(seeds []uint64, kind sim.Telemetry, workers int) ([]Outcome, error) {
+	return Conditions{}.Suite(seeds, kind, workers)
+}
+
+// Suite scores the case of each seed under these conditions.
+func (c Conditions) Suite(seeds []uint64, kind sim.Telemetry, workers int) ([]Outcome, error) {
 	outcomes, errs := make([]Outcome, len(seeds)), make([]error, len(seeds))
 	var next atomic.Int64
 	var wg sync.WaitGroup
@@ -58,7 +63,7 @@ func Suite(seeds []uint64, kind sim.Telemetry, workers int) ([]Outcome, error) {
 		wg.Go(func() {
 			for i := int(next.Add(1)) - 1; i < len(seeds); i = int(next.Add(1)) - 1 {
 				o := &outcomes[i]
-				o.Case = Generate(seeds[i])
+				o.Case = c.Generate(seeds[i])
 				_, _, o.Score, errs[i] = o.run(kind)
 			}
 		})

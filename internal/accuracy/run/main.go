@@ -28,6 +28,8 @@ var (
 	by        = flag.String("by", "", "also split each score by plan or by tag")
 	failures  = flag.Bool("failures", false, "list what went wrong, a line each")
 	seed      = flag.Uint64("seed", 0, "show this one case: its scenario, truth and incidents")
+	lost      = flag.Float64("lost", 0, "lose this percentage of the reports or copies in every case")
+	sample    = flag.Int("sample", 0, "mirror one packet in this many")
 	workers   = flag.Int("workers", runtime.GOMAXPROCS(0), "how many cases to run at once")
 )
 
@@ -48,15 +50,16 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	conditions := accuracy.Conditions{ReportsLost: *lost / 100, Sample: *sample}
 	var totals []accuracy.Row
 	for _, kind := range kinds {
 		if *seed != 0 {
-			if err := accuracy.Explain(os.Stdout, accuracy.Generate(*seed), kind); err != nil {
+			if err := accuracy.Explain(os.Stdout, conditions.Generate(*seed), kind); err != nil {
 				return err
 			}
 			continue
 		}
-		outcomes, err := accuracy.Suite(seeds, kind, *workers)
+		outcomes, err := conditions.Suite(seeds, kind, *workers)
 		if err != nil {
 			return err
 		}
