@@ -249,3 +249,33 @@ func TestPacketsLastSeenBeforeAFullQueueFellOffIt(t *testing.T) {
 	}, flow{src: 3, dst: 9, path: joining, rate: burst(100, 3000, 5*s, 6*s)}).run().one(t, model.Contention, "2", 3)
 	wantSaid(t, in, "inferred")
 }
+
+func TestDelayInRoutersThatTakeNoPartIsBetweenTheEnds(t *testing.T) {
+	var last model.Incident
+	a := analysis.New(analysis.Options{Objectives: []model.Objective{objective(1, 0.95, 5*ms)}, OnIncident: func(in model.Incident) { last = in }})
+	path := model.NewPath([]model.Step{{Node: model.NodeID(1), Out: 2}, {Node: model.NodeID(3), Out: 9}}, false)
+	for now := s; now < 10*s; now += 100 * ms {
+		batch := model.Batch{Now: model.Time(now)}
+		for _, src := range []byte{1, 2} {
+			row := model.FlowRow{
+				Span: model.Span{Start: model.Time(now - 100*ms), End: model.Time(now)}, Flow: flow{src: src, dst: 9}.journey(0, nil).Flow, Path: path,
+				Packets: 50, Sampling: model.Counted, DelayKind: model.AboveFloor, Hops: []model.HopStats{{Marks: model.Watched}, {Marks: model.Watched}},
+			}
+			delay := ms
+			if 5*s < now && now <= 6*s {
+				row.Packets, delay = row.Packets*uint64(src*src*src), 40*ms
+				row.Hops[0] = model.HopStats{DelayMax: delay, Marks: model.Watched | model.Worst | model.Beyond}
+			}
+			row.Bytes = 1000 * row.Packets
+			row.Delay.Add(delay, uint32(row.Packets))
+			batch.Flows = append(batch.Flows, row)
+			batch.Ports = append(batch.Ports, model.PortRow{Span: row.Span, Place: path.Place(0), Own: true, Packets: 1, Speed: 10e9, HopStats: model.HopStats{Delays: 1, DelaySum: 10, DelayMax: 10, Marks: model.QueueSeen}})
+		}
+		a.Add(&batch)
+		a.Advance(batch.Now)
+	}
+	a.Close()
+	if in := (outcome{incidents: []model.Incident{last}}).one(t, model.Contention, "1", 2); !strings.Contains(in.Verdict, "between node 1 port 2 and node 3") {
+		t.Errorf("the verdict is %q", in.Verdict)
+	}
+}

@@ -28,6 +28,9 @@ const (
 	Suspect
 	// Worst says that this hop delayed the flow most, by DelayMax.
 	Worst
+	// Beyond says that DelayMax arose after this node and before the next, in
+	// links or routers that take no part.
+	Beyond
 )
 
 // Merge adds o.

@@ -59,6 +59,9 @@ type blame struct {
 // blame ranks the flows at an episode's port by the bytes that they added.
 func (d *Diagnoser) blame(e *episode) *blame {
 	b := &blame{onset: e.when().Start, period: e.period(), speed: float64(d.speedOf(e.place)) / 8}
+	if e.delay.beyond() {
+		b.speed = 0
+	}
 	all := d.usersOf(e.place, b.period)
 	seconds := b.period.Duration().Seconds()
 	for _, u := range all {

@@ -15,9 +15,6 @@ import (
 // load are behind the delay, and a slow hop if not.
 func (w *draft) explainDelay() {
 	e := w.e
-	if e.blame == nil || e.blamedUntil < e.when().End {
-		e.blame = w.d.blame(e)
-	}
 	port := w.d.history.Port(e.place)
 	// An input that begins in trouble shows the port's normal only afterwards.
 	if now := port.Normal(); now.Known && (!e.delay.normal.Known || now.Delay < e.delay.normal.Delay/2 || now.Queue < e.delay.normal.Queue/4) {
@@ -25,6 +22,9 @@ func (w *draft) explainDelay() {
 	}
 	own := port.Own(e.when())
 	e.delay.own.Merge(&model.HopStats{DelayMax: own.DelayMax, QueueMax: own.QueueMax, Marks: own.Marks})
+	if e.blame == nil || e.blamedUntil < e.when().End {
+		e.blame = w.d.blame(e)
+	}
 	queue, loaded := e.delay.queueing(), len(e.blame.culprits) > 0
 	if queue == queueClear && e.lost == 0 && !e.delay.queueAccounts(e.blame.speed) {
 		queue = queuePossible
@@ -42,10 +42,20 @@ func (w *draft) explainDelay() {
 	}
 }
 
+func (w *draft) delayPlace() string {
+	if w.e.delay.beyond() {
+		return w.between(w.e.place)
+	}
+	return "at " + w.At.String()
+}
+
 func (w *draft) sayPlace() {
 	facts := &w.e.delay
 	var text string
 	switch {
+	case facts.beyond():
+		text = fmt.Sprintf("Packets took up to %s longer than their fastest %s, in links or routers that take no part",
+			model.FormatDuration(facts.at.DelayMax), w.between(w.e.place))
 	case facts.at.DelayMax > 0:
 		text = fmt.Sprintf("%s held packets for up to %s", w.At, model.FormatDuration(facts.at.DelayMax))
 		if facts.isChronic() {
@@ -82,6 +92,8 @@ func (w *draft) sayQueue() {
 	facts := &w.e.delay
 	measured, queue := facts.queueRows > 0 || facts.ownSawIt(), max(facts.at.QueueMax, facts.own.QueueMax)
 	switch {
+	case facts.beyond():
+		w.say("No queue there is measured.")
 	case measured && facts.normal.Known && !facts.isChronic():
 		w.say("Its queue reached %s, normally %s, in the node's own unit.", model.FormatCount(queue), model.FormatCount(facts.normal.Queue))
 	case measured:
@@ -99,17 +111,17 @@ func (w *draft) sayQueue() {
 
 func (w *draft) explainSlowHop(queue queueing) {
 	b := w.e.blame
-	w.Cause, w.what = model.SlowHop, fmt.Sprintf("slow-hop at %s, with no load behind it", w.At)
+	w.Cause, w.what = model.SlowHop, fmt.Sprintf("slow-hop %s, with no load behind it", w.delayPlace())
 	w.sayQueue()
 	switch {
 	case b.outcome == noBaseline || b.outcome == noRates:
-		w.what = fmt.Sprintf("slow-hop at %s", w.At)
+		w.what = "slow-hop " + w.delayPlace()
 		if queue != queueAbsent {
 			w.doubt(model.Low)
 			w.say("With no usual rates to compare, contention cannot be ruled out.")
 		}
 	case b.outcome == someChanged:
-		w.what = fmt.Sprintf("slow-hop at %s, with no queue behind it", w.At)
+		w.what = fmt.Sprintf("slow-hop %s, with no queue behind it", w.delayPlace())
 		w.doubt(model.Medium)
 		w.say("Its load rose to %s from %s, but no queue formed, so nobody is blamed.", bits(b.rate), bits(b.usual.rate))
 	default:
@@ -124,7 +136,7 @@ func (w *draft) explainSlowHop(queue queueing) {
 
 func (w *draft) explainContention(queue queueing) {
 	b := w.e.blame
-	w.Cause, w.what = model.Contention, "contention at "+w.At.String()
+	w.Cause, w.what = model.Contention, "contention "+w.delayPlace()
 	w.sayQueue()
 	if queue != queueClear {
 		w.doubt(model.Medium)

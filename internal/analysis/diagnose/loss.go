@@ -22,7 +22,7 @@ type lostRow struct {
 	model.Span
 	flow     model.Flow
 	path     *model.Path
-	lost     uint64
+	lost     uint64 // zero to look up a loss that is already counted
 	sampling model.Sampling
 	due      model.Time
 }
@@ -187,7 +187,7 @@ func (e *episode) onLoop(node model.Node) bool {
 
 // lostRow ties a flow's loss to its episode, or holds it until one turns up.
 func (d *Diagnoser) lostRow(r lostRow) {
-	if e := d.placedLoss(r.flow, r.path, r.Span); e != nil && e.fit(r.flow, r.path) > sameNode {
+	if e := d.placedLoss(&r); e != nil && e.fit(&r) > sameNode {
 		d.addLost(e, &r)
 	} else if len(d.pending) < maxPending {
 		d.pending = append(d.pending, r)
@@ -199,8 +199,8 @@ func (d *Diagnoser) lostRow(r lostRow) {
 // settle ties the waiting losses that now have an episode, and stops waiting for those that are due.
 func (d *Diagnoser) settle(due func(*lostRow) bool) {
 	d.pending = slices.DeleteFunc(d.pending, func(r lostRow) bool {
-		e := d.placedLoss(r.flow, r.path, r.Span)
-		if !due(&r) && (e == nil || e.fit(r.flow, r.path) <= sameNode) {
+		e := d.placedLoss(&r)
+		if !due(&r) && (e == nil || e.fit(&r) <= sameNode) {
 			return false
 		}
 		if e == nil {
@@ -226,15 +226,15 @@ func (d *Diagnoser) addLost(e *episode, r *lostRow) {
 }
 
 // placedLoss returns the episode whose events best explain a flow's loss, or nil.
-func (d *Diagnoser) placedLoss(flow model.Flow, path *model.Path, span model.Span) *episode {
+func (d *Diagnoser) placedLoss(r *lostRow) *episode {
 	var best *episode
 	bestFit := 0
 	for _, e := range d.episodes {
-		if e.lost == 0 || !e.span.Near(span, placeWait) {
+		if e.lost == 0 || !e.span.Near(r.Span, placeWait) {
 			continue
 		}
-		fit := e.fit(flow, path)
-		if fit > 0 && e.span.Near(span, 0) {
+		fit := e.fit(r)
+		if fit > 0 && e.span.Near(r.Span, 0) {
 			fit++
 		}
 		if fit > bestFit || fit > 0 && fit == bestFit && e.lost+best.claimed > best.lost+e.claimed {
@@ -248,7 +248,8 @@ func (d *Diagnoser) placedLoss(flow model.Flow, path *model.Path, span model.Spa
 const sameNode, onPath, endsHere, named = 1, 3, 4, 8
 
 // fit scores how well an episode explains a flow's loss. Zero is not at all.
-func (e *episode) fit(flow model.Flow, path *model.Path) int {
+func (e *episode) fit(r *lostRow) int {
+	path := r.path
 	hop := path.Index(e.place)
 	for _, place := range e.candidates {
 		hop = max(hop, path.Index(place))
@@ -258,7 +259,8 @@ func (e *episode) fit(flow model.Flow, path *model.Path) int {
 		hop = slices.IndexFunc(path.Steps, func(s model.Step) bool { return e.onLoop(s.Node) })
 	}
 	fit := 0
-	if v := e.victims[flow]; v != nil && v.lostByEvents > 0 {
+	// Events that name the flow explain only as many of its packets as they count.
+	if v := e.victims[r.flow]; v != nil && (v.lostByEvents > v.lostByRows || r.lost == 0 && v.lost() > 0) {
 		fit += named
 	}
 	if hop >= 0 {
@@ -317,9 +319,10 @@ func (d *Diagnoser) lossBreach(b *slo.Breach) {
 	var most uint64
 	for i := range b.Victims {
 		v := &b.Victims[i]
-		e := d.placedLoss(v.Flow, v.Path, v.Span)
+		counted := lostRow{Span: v.Span, flow: v.Flow, path: v.Path}
+		e := d.placedLoss(&counted)
 		if e == nil {
-			e = d.unplacedLoss(&lostRow{Span: v.Span, flow: v.Flow, path: v.Path})
+			e = d.unplacedLoss(&counted)
 		}
 		homes[i] = e
 		harm[e] += v.Lost

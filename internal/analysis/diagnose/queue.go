@@ -123,6 +123,8 @@ func (f *delayFacts) queueing() queueing {
 	var queue float64
 	marked := f.at.Marks&model.Contended != 0
 	switch {
+	case f.beyond():
+		return queueUnmeasured
 	case f.queueRows > 0:
 		queue = float64(f.queueSum) / float64(f.queueRows)
 	case f.ownSawIt():
@@ -142,6 +144,10 @@ func (f *delayFacts) queueing() queueing {
 	}
 	return queueAbsent
 }
+
+// beyond reports whether the delay arose past the port, where nothing measures
+// a queue. What the port says of its own queue and speed is then beside the point.
+func (f *delayFacts) beyond() bool { return f.at.Marks&model.Beyond != 0 && !f.ownSawIt() }
 
 // queueAccounts reports whether the deepest queue could take anything like the
 // delay to drain, at a speed in bytes a second. No unit of depth is larger than a packet.

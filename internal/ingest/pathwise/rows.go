@@ -124,6 +124,7 @@ func (c *Collector) mark(row *model.FlowRow, facts hopFacts) {
 			return
 		}
 		worst, delay = 0, row.Delay.Max-delay
+		row.Hops[0].Marks |= model.Beyond
 	}
 	if worst < len(steps) {
 		row.Hops[worst].Marks |= model.Worst
