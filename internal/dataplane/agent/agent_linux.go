@@ -97,14 +97,15 @@ func (a *Agent) start(p *policy) (err error) {
 	return nil
 }
 
-func (a *Agent) traceDrops() (err error) {
-	if a.programs.drop == nil {
-		return a.programs.noTracing
+func (a *Agent) traceDrops() error {
+	program, err := a.programs.drop()
+	if err != nil {
+		return err
 	}
 	if err := a.programs.ReasonKinds.Set(reasonKinds()); err != nil {
 		return err
 	}
-	a.tracer, err = link.AttachTracing(link.TracingOptions{Program: a.programs.drop})
+	a.tracer, err = link.AttachTracing(link.TracingOptions{Program: program})
 	return err
 }
 
@@ -148,6 +149,9 @@ func (a *Agent) apply(p *policy) error {
 	if a.leases != nil {
 		a.leases.timeout.Store(int64(p.agent.AckTimeout))
 	}
+	for _, port := range ports {
+		p.registers.AllowFor(port.Speed)
+	}
 	if old := a.policy; old != nil {
 		p.registers.Revision = old.registers.Revision + flag(old.registers.Limits != p.registers.Limits)
 		if old.tags() {
@@ -159,13 +163,13 @@ func (a *Agent) apply(p *policy) error {
 	}
 	a.policy, a.answer = p, answer
 	a.reporter.reconfigure(p)
-	return a.install(ports)
+	return a.install(ports, true)
 }
 
 var errNoAnswerAddress = errors.New(`sinks have nowhere to answer, as no core port has an address: give this node an "address" under "nodes"`)
 
-func (a *Agent) install(ports []port) error {
-	if err := a.devices.install(ports); err != nil {
+func (a *Agent) install(ports []port, whole bool) error {
+	if err := a.devices.install(ports, whole); err != nil {
 		return err
 	}
 	a.ports.Store(&ports)
@@ -179,7 +183,7 @@ func (a *Agent) review() time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	ports, err := a.host.findPorts(a.policy)
-	err = errors.Join(err, a.install(ports))
+	err = errors.Join(err, a.install(ports, err == nil))
 	if answer := a.host.answerAddress(a.policy, ports); answer != a.answer || a.rules.lingers {
 		a.answer = answer
 		err = errors.Join(err, a.rules.write(a.policy, a.host.inode, answer, time.Now()))

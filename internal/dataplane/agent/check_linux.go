@@ -82,6 +82,10 @@ func (c *checker) checkKernel() {
 		return
 	}
 	defer programs.close()
+	if _, err := programs.queue(); err != nil {
+		c.add(Failed, "kernel", "", "Linux %s: %v", release, err)
+		return
+	}
 	hook := "tcx"
 	err = c.ns.Do(func() error {
 		_, err := link.QueryPrograms(link.QueryOptions{Target: 1, Attach: ingressHook.attach})
@@ -91,8 +95,8 @@ func (c *checker) checkKernel() {
 		hook = "clsact"
 	}
 	c.add(OK, "kernel", "", "Linux %s accepts the programs, which attach by %s", release, hook)
-	if programs.drop == nil {
-		c.add(Limited, "drops", "use Linux 5.17 or later", "loss is counted but not explained: %v", programs.noTracing)
+	if _, err := programs.drop(); err != nil {
+		c.add(Limited, "drops", "use Linux 5.17 or later", "loss is counted but not explained: %v", err)
 	} else {
 		c.add(OK, "drops", "", "traced, with the kernel's reasons")
 	}

@@ -32,7 +32,7 @@ type findings struct {
 	packets, lost uint64
 	delay         model.Histogram
 	kinds         map[model.DelayKind]bool
-	// paths counts packets by path, as "node:in/out" for each step.
+	// paths counts timed packets by path, as "node:in/out" for each step.
 	paths map[string]uint64
 	// drops counts reported drops by "node/port reason".
 	drops map[string]uint64
@@ -78,7 +78,7 @@ func (f *findings) addRow(r *model.FlowRow) {
 		for _, s := range r.Path.Steps {
 			steps = append(steps, fmt.Sprintf("%s:%d/%d", s.Node, int32(s.In), int32(s.Out)))
 		}
-		f.paths[strings.Join(steps, " ")] += r.Packets
+		f.paths[strings.Join(steps, " ")] += r.Delay.Count
 		f.kinds[r.DelayKind] = true
 	}
 }

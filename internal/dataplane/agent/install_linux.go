@@ -30,7 +30,8 @@ type installed struct {
 }
 
 // install brings the devices in line with ports, and fills in their slots.
-func (t *portTable) install(ports []port) error {
+// Unless the list is whole, it takes the programs off no device.
+func (t *portTable) install(ports []port, whole bool) error {
 	slotOf, now := map[uint32]uint8{}, map[uint32]installed{}
 	for i := range ports {
 		p := &ports[i]
@@ -60,7 +61,7 @@ func (t *portTable) install(ports []port) error {
 		return err
 	}
 	t.installed = now
-	if t.swept && len(slotOf) == len(t.slotOf) {
+	if !whole || t.swept && len(slotOf) == len(t.slotOf) {
 		return nil
 	}
 	// What an earlier agent, or an earlier config, put on other devices.
@@ -124,11 +125,7 @@ func (t *portTable) isUp(index uint32) bool {
 func (t *portTable) attach(ports []port, now map[uint32]installed) error {
 	for _, p := range ports {
 		if exit := now[p.Ifindex].exit; exit != 0 && exit != t.installed[p.Ifindex].exit {
-			device, err := t.host.nl.LinkByIndex(int(exit))
-			if err == nil {
-				err = t.host.attach(device, ingressHook, t.programs.queue, t.clsact)
-			}
-			if err != nil {
+			if err := t.attachQueue(exit); err != nil {
 				return fmt.Errorf("attach to the queue of %s: %w", p.name, err)
 			}
 		}
@@ -152,4 +149,16 @@ func (t *portTable) attach(ports []port, now map[uint32]installed) error {
 		}
 	}
 	return nil
+}
+
+func (t *portTable) attachQueue(exit uint32) error {
+	program, err := t.programs.queue()
+	if err != nil {
+		return err
+	}
+	device, err := t.host.nl.LinkByIndex(int(exit))
+	if err != nil {
+		return err
+	}
+	return t.host.attach(device, ingressHook, program, t.clsact)
 }

@@ -3,7 +3,9 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"sync"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
@@ -22,11 +24,10 @@ const (
 type programs struct {
 	kernel.AgentMaps
 	kernel.AgentVariables
-	in, out, queue *ebpf.Program
-	// drop is nil if drops cannot be traced, and noTracing then says why.
-	drop      *ebpf.Program
-	noTracing error
-	closers   []interface{ Close() error }
+	in, out *ebpf.Program
+	// These load their programs when first called, as an agent can do without either.
+	queue, drop func() (*ebpf.Program, error)
+	closers     []interface{ Close() error }
 }
 
 var errUnprivileged = errors.New("the agent needs root, or CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON")
@@ -69,42 +70,48 @@ func loadPrograms(o loadOptions) (*programs, error) {
 		return nil, err
 	}
 
-	// The tracer loads by itself, since the rest can do without it.
-	tracer := spec.Copy()
-	delete(spec.Programs, kernel.AgentProgHopsightDrop)
-	loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: typeCache})
+	all := spec.Programs
+	only := func(shared map[string]*ebpf.Map, names ...string) (*ebpf.Collection, error) {
+		spec.Programs = map[string]*ebpf.ProgramSpec{}
+		for _, name := range names {
+			spec.Programs[name] = all[name]
+		}
+		loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: shared, Cache: typeCache})
+		if err != nil {
+			return nil, explainLoad(err)
+		}
+		for _, program := range loaded.Programs {
+			p.closers = append(p.closers, program)
+		}
+		for _, m := range loaded.Maps {
+			p.closers = append(p.closers, m)
+		}
+		return loaded, nil
+	}
+	loaded, err := only(nil, kernel.AgentProgHopsightIn, kernel.AgentProgHopsightOut)
 	if err != nil {
-		return nil, explainLoad(err)
+		return nil, err
 	}
+	shared := maps.Clone(loaded.Maps)
 	p.in, p.out = loaded.Programs[kernel.AgentProgHopsightIn], loaded.Programs[kernel.AgentProgHopsightOut]
-	p.queue = loaded.Programs[kernel.AgentProgHopsightQueue]
-	for _, program := range loaded.Programs {
-		p.closers = append(p.closers, program)
-	}
-	for _, m := range loaded.Maps {
-		p.closers = append(p.closers, m)
-	}
-	p.noTracing = p.loadTracer(tracer, loaded.Maps)
 	if err := errors.Join(loaded.Assign(&p.AgentVariables), loaded.Assign(&p.AgentMaps)); err != nil {
 		p.close()
 		return nil, err
 	}
-	return p, nil
-}
-
-func (p *programs) loadTracer(spec *ebpf.CollectionSpec, maps map[string]*ebpf.Map) error {
+	later := func(name string) func() (*ebpf.Program, error) {
+		return sync.OnceValues(func() (*ebpf.Program, error) {
+			loaded, err := only(shared, name)
+			if err != nil {
+				return nil, err
+			}
+			return loaded.Programs[name], nil
+		})
+	}
+	p.queue, p.drop = later(kernel.AgentProgHopsightQueue), later(kernel.AgentProgHopsightDrop)
 	if len(kernelReasons()) == 0 {
-		return errors.New("kernels before 5.17 give no reasons for drops")
+		p.drop = func() (*ebpf.Program, error) { return nil, errors.New("kernels before 5.17 give no reasons for drops") }
 	}
-	var only struct {
-		Drop *ebpf.Program `ebpf:"hopsight_drop"`
-	}
-	if err := spec.LoadAndAssign(&only, &ebpf.CollectionOptions{MapReplacements: maps, Cache: typeCache}); err != nil {
-		return explainLoad(err)
-	}
-	p.drop = only.Drop
-	p.closers = append(p.closers, p.drop)
-	return nil
+	return p, nil
 }
 
 // explainLoad replaces the library's advice on EPERM, which blames MEMLOCK.

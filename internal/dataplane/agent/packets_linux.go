@@ -41,7 +41,8 @@ func (w *packetReports) add(k *kernel.AgentPacketReport) uint64 {
 	quote := k.Quote.Bytes[k.Start:min(int(k.End), len(k.Quote.Bytes))]
 	r := report.Report{Inner: quote, Fields: report.Fields{
 		Type: report.INT, InnerType: report.InnerIPv4, Flags: report.Tracked, Bits: inthdr.Ports,
-		Hop: inthdr.Hop{In: k.In, Out: k.Out, Latency: k.Delay, Queue: k.Queue},
+		// A latency of 0 is what switches that cannot measure say.
+		Hop: inthdr.Hop{In: k.In, Out: k.Out, Latency: max(k.Delay, 1), Queue: k.Queue},
 	}}
 	if quote[0]>>4 == 6 {
 		r.InnerType = report.InnerIPv6

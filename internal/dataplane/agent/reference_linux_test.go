@@ -279,7 +279,7 @@ func TestINTMDAgreesWithTheStandardNode(t *testing.T) {
 		for hop := range 1 + random.IntN(maxHops+2) {
 			node, in, delay := min(hop, 1), min(edgePort+hop, corePort), anyDelay(random, false)
 			want := nodes[node].Forward(bytes.Clone(frame), &intnode.Pass{
-				In: uint32(in), Out: corePort, Egress: uint64(delay), Queue: uint32(delay / 1000), FromEdge: hop == 0,
+				In: uint32(in), Out: corePort, Egress: uint64(max(delay, 1)), Queue: uint32(delay / 1000), FromEdge: hop == 0,
 			})
 			rigs[node].at(1, delay)
 			frame = rigs[node].pass(frame, trip{in: in, out: corePort})
@@ -292,6 +292,29 @@ func TestINTMDAgreesWithTheStandardNode(t *testing.T) {
 		}
 		if left := rigs[2].pass(frame, trip{in: corePort}); !bytes.Equal(left, sent) {
 			t.Fatalf("entered\n%x\nleft\n%x", sent, left)
+		}
+	}
+}
+
+func TestINTMDFromASwitchGetsTheFieldsItAsksFor(t *testing.T) {
+	t.Parallel()
+	const asked = inthdr.NodeID | inthdr.Latency | inthdr.IngressTime
+	transit, sink := newRig(t, "2", "mode: int-md,", loadOptions{stopClock: true}), newRig(t, "3", "mode: int-md,", loadOptions{})
+	source := intnode.New(intnode.Config{ID: 1, Port: pathwise.DefaultPort, Bitmap: asked})
+	transit.at(1, 5000)
+	for size, wantHops := range map[int]int{100: 2, 1600 - packet.IPv4Len - 40 - 15: 1} {
+		sent := makeFrame(rand.New(rand.NewPCG(1, 3)), false, packet.ProtoUDP, 443, size)
+		frame := transit.pass(source.Forward(bytes.Clone(sent), &intnode.Pass{FromEdge: true}), trip{in: corePort, out: otherCorePort})
+		var h inthdr.Header
+		var last inthdr.Hop
+		transit.must(h.Parse(frame[ethernet+packet.IPv4Len+packet.UDPLen:]))
+		h.Hop(h.Hops-1, &last)
+		if h.Hops != wantHops || h.OverMTU != (wantHops == 1) ||
+			wantHops == 2 && (last.Node != 2 || last.Latency != 5000 || last.Has != inthdr.NodeID|inthdr.Latency) {
+			t.Errorf("with %d bytes: %+v, ending in %+v", size, h.Fields, last)
+		}
+		if !bytes.Equal(sink.pass(frame, trip{in: corePort}), sent) {
+			t.Errorf("with %d bytes the packet was changed", size)
 		}
 	}
 }

@@ -33,7 +33,7 @@ INLINE void describe_hop(u32 words[MD_KNOWN_WORDS], const struct hop *hop)
 {
 	words[0] = bpf_htonl(hop->settings->node);
 	words[1] = bpf_htonl(port_id(hop->in) << 16 | (port_id(hop->out) & 0xffff));
-	words[2] = bpf_htonl(hop->delay);
+	words[2] = bpf_htonl(MAX(hop->delay, 1)); // 0 is what switches that cannot measure say
 	words[3] = bpf_htonl(hop->delay == NO_DELAY ? 0xffffffff : MIN(hop->queue, 0xfffffe));
 }
 
