@@ -23,8 +23,8 @@ var layers = [][]string{
 	{"store", "query"},
 	{"api", "export", "sonic"},
 	{"dataplane", "probe", "replay"},
-	{"scenario", "sim", "lab", "plan"},
-	{"pipeline", "server", "accuracy", "render", "cli"},
+	{"scenario", "sim", "plan"},
+	{"pipeline", "server", "lab", "accuracy", "render", "cli"},
 }
 
 func under(pkg string, tops ...string) bool {

@@ -66,6 +66,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newPlanCommand())
 	root.AddCommand(newSimCommand())
 	root.AddCommand(newReplayCommand())
+	root.AddCommand(newLabCommand())
 
 	return root
 }

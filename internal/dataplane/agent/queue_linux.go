@@ -64,3 +64,10 @@ func (h *host) raiseQueueEnd(name string) (netlink.Link, error) {
 	}
 	return device, h.nl.LinkSetUp(device)
 }
+
+// QueueEntry names the device that holds the qdisc of a port's managed queue.
+// What befalls a packet there, the agent sees as the port's doing.
+func QueueEntry(port netlink.Link) string {
+	entry, _ := queueNames(port)
+	return entry
+}
