@@ -64,6 +64,7 @@ func newRoot() *cobra.Command {
 	// Try it out and plan.
 	root.AddCommand(newDemoCommand())
 	root.AddCommand(newPlanCommand())
+	root.AddCommand(newSonicCommand())
 	root.AddCommand(newSimCommand())
 	root.AddCommand(newReplayCommand())
 	root.AddCommand(newLabCommand())

@@ -40,6 +40,8 @@ type Port struct {
 	ID    uint32
 	Name  string
 	Speed uint64 // bit/s, or 0 if not known
+	// Neighbour names the device at the other end, or is empty.
+	Neighbour string
 }
 
 // Host names an address or a network.
@@ -88,6 +90,9 @@ func (c *Config) PortName(n model.Node, port uint32) string {
 
 // PortSpeed returns the port's speed in bit/s, or 0 if not known.
 func (c *Config) PortSpeed(n model.Node, port uint32) uint64 { return c.port(n, port).Speed }
+
+// Neighbour returns the name of the device at the other end of a port, or "".
+func (c *Config) Neighbour(n model.Node, port uint32) string { return c.port(n, port).Neighbour }
 
 // HostName returns the name of the narrowest network that holds a, or "".
 func (c *Config) HostName(a model.Addr) string {

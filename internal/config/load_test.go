@@ -39,7 +39,7 @@ func sampleConfig() *Config {
 	return &Config{
 		Nodes: []Node{
 			{ID: model.NodeID(101), Name: "leaf1", Address: netip.MustParseAddr("192.0.2.101"), LatencyUnit: time.Microsecond, ReportsDrops: true},
-			{ID: model.NodeAt(model.AddrOf(v6)), Address: v6, Ports: []Port{{4, "uplink", 100e9}, {5, "eth5", 0}}},
+			{ID: model.NodeAt(model.AddrOf(v6)), Address: v6, Ports: []Port{{ID: 4, Name: "uplink", Speed: 100e9}, {ID: 5, Name: "eth5", Speed: 0}}},
 		},
 		Hosts: []Host{{"café", netip.MustParsePrefix("10.1.0.0/24")}},
 		Objectives: []model.Objective{{

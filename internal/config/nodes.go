@@ -10,6 +10,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config/strict"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/profile"
+	"github.com/hopsight/hopsight/internal/sonic/configdb"
 	"github.com/hopsight/hopsight/internal/units"
 )
 
@@ -32,6 +33,7 @@ func ReadNodes(to *[]Node) strict.Reader {
 }
 
 func readNode(v strict.Value, n *Node) error {
+	var sonic sonicKeys
 	err := v.Map(strict.Fields{
 		"id": func(v strict.Value) error {
 			var id uint64
@@ -45,7 +47,12 @@ func readNode(v strict.Value, n *Node) error {
 		"latency_unit":  strict.Positive(&n.LatencyUnit, readTick),
 		"reports_drops": strict.Bool(&n.ReportsDrops),
 		"ports":         readPorts(&n.Ports),
+		"config_db":     strict.Text(&sonic.path),
+		"port_numbers":  strict.OneOf(&sonic.numbering, configdb.ByName, configdb.ByIndex, configdb.ByLane),
 	})
+	if err == nil {
+		err = sonic.fill(v, n)
+	}
 	if err != nil || n.ID.Known() {
 		return err
 	}
@@ -112,7 +119,8 @@ func readPorts(to *[]Port) strict.Reader {
 
 func (p *Port) fields() strict.Fields {
 	return strict.Fields{
-		"name": strict.Text(&p.Name),
+		"name":      strict.Text(&p.Name),
+		"neighbour": strict.Text(&p.Neighbour),
 		"speed": func(v strict.Value) error {
 			var bps float64
 			err := strict.Positive(&bps, strict.Rate)(v)
@@ -133,9 +141,10 @@ type nodeText struct {
 }
 
 type portText struct {
-	ID    uint32 `yaml:"id"`
-	Name  string `yaml:"name,omitempty"`
-	Speed string `yaml:"speed,omitempty"`
+	ID        uint32 `yaml:"id"`
+	Name      string `yaml:"name,omitempty"`
+	Speed     string `yaml:"speed,omitempty"`
+	Neighbour string `yaml:"neighbour,omitempty"`
 }
 
 func (n Node) text() nodeText {
@@ -155,7 +164,7 @@ func (n Node) text() nodeText {
 }
 
 func (p Port) text() portText {
-	t := portText{ID: p.ID, Name: p.Name}
+	t := portText{ID: p.ID, Name: p.Name, Neighbour: p.Neighbour}
 	if p.Speed != 0 {
 		t.Speed = units.ExactRate(float64(p.Speed))
 	}

@@ -18,6 +18,12 @@ type Names interface {
 	HostName(Addr) string
 }
 
+// Wiring is a [Names] that also knows where ports lead.
+type Wiring interface {
+	// Neighbour returns the name of the device at the other end, or "".
+	Neighbour(node Node, port uint32) string
+}
+
 // Unnamed is the Names of a network with no configuration.
 type Unnamed struct{}
 
@@ -116,6 +122,8 @@ func (p Place) Label(names Names) PlaceLabel {
 	}
 	if p.Next.Known() {
 		l.Next, l.NextID = names.NodeName(p.Next), p.Next.String()
+	} else if wiring, ok := names.(Wiring); ok {
+		l.Next = wiring.Neighbour(p.Node, p.Port)
 	}
 	return l
 }
