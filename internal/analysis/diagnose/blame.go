@@ -59,6 +59,10 @@ type blame struct {
 // blame ranks the flows at an episode's port by the bytes that they added.
 func (d *Diagnoser) blame(e *episode) *blame {
 	b := &blame{onset: e.when().Start, period: e.period(), speed: float64(d.speedOf(e.place)) / 8}
+	// The newest slot is short of the packets that are still queued or unreported.
+	if end := d.history.Span().End.Add(-finest); b.period.End > end && end.Sub(b.period.Start) >= 2*finest {
+		b.period.End = end
+	}
 	if e.delay.beyond() {
 		b.speed = 0
 	}

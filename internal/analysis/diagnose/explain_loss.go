@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/analysis/history"
 	"github.com/hopsight/hopsight/internal/model"
 )
 
@@ -87,11 +88,7 @@ func (w *draft) explainVanishing() {
 		w.say("The loss lasted %s in all, too briefly to tell a bad link from a stall or a queue that filled unseen.", model.FormatDuration(lossy))
 		return
 	}
-	// A link's counters can date the start too early, so the later half is weighed too.
-	share, byFlow := w.d.shareLost(e, inner(e.span))
-	if later, ok := w.d.shareLost(e, inner(model.Span{Start: e.span.Middle(), End: e.span.End})); ok && later > 0.95 && share > 0.5 {
-		share = later
-	}
+	share, byFlow := w.d.shareLost(e)
 	if e.kind == vanished && !w.d.history.Port(e.place).Normal().Known {
 		w.doubt(model.Medium)
 		if share < swallowed && len(e.candidates) == 1 && w.explainOverflow() {
@@ -162,12 +159,20 @@ func inner(span model.Span) model.Span {
 
 // shareLost returns the share of packets lost: of the flows that were hit if
 // they are known, and otherwise of the link.
-func (d *Diagnoser) shareLost(e *episode, span model.Span) (share float64, byFlow bool) {
+func (d *Diagnoser) shareLost(e *episode) (share float64, byFlow bool) {
 	// A flow of one or two packets loses all or nothing whatever the fault.
 	const leastPackets = 3
 	var lost, packets float64
+	// The episode's span can be too wide, from a link's coarse counters or a
+	// stray loss. So each flow is also weighed over its own losses alone.
+	var run history.Traffic
+	var inRuns, inAll uint64
 	for flow, v := range e.victims {
-		t := d.traffic(flow, span)
+		if inAll += v.lostByRows; v.lostByRows >= leastPackets {
+			t := d.traffic(flow, inner(v.span))
+			run.Lost, run.Packets, inRuns = run.Lost+t.Lost, run.Packets+t.Packets, inRuns+v.lostByRows
+		}
+		t := d.traffic(flow, inner(e.span))
 		// Rows that are wider than the episode, or folded away, tell nothing finer than their totals.
 		if t.Lost == 0 && v.lostByRows > 0 && t.Packets < leastPackets {
 			t.Lost, t.Packets = float64(v.lostByRows), max(d.sentBy(flow, v), float64(v.lostByRows))
@@ -178,6 +183,9 @@ func (d *Diagnoser) shareLost(e *episode, span model.Span) (share float64, byFlo
 	}
 	if lost > 0 {
 		share, byFlow = lost/packets, true
+	}
+	if 5*inRuns >= 4*inAll && run.Lost >= 10 && run.Lost > 0.9*run.Packets {
+		share, byFlow = max(share, run.Lost/run.Packets), true
 	}
 	if e.sent > 0 {
 		share = max(share, min(float64(e.lost)/float64(e.sent), 1))

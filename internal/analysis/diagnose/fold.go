@@ -12,6 +12,18 @@ func (d *Diagnoser) causeOf(e *episode) *episode {
 	switch e.kind {
 	case delayed:
 		return d.loopBehind(e)
+	case vanished:
+		// A dead node takes all its links with it at once, but they are not all proved at once.
+		for _, o := range d.losses {
+			if o == e {
+				break
+			}
+			if o.kind == vanished && o.lost > 0 && e.place.Next.Known() && o.allInto(e.place.Next) && e.allInto(e.place.Next) &&
+				o.span.Start.Sub(e.span.Start).Abs() < sameOnset {
+				return o
+			}
+		}
+		return nil
 	case lostSomehow:
 		return d.overflowNear(e.candidates, e.span, e.claimed)
 	default:
@@ -50,6 +62,11 @@ func (d *Diagnoser) overflowNear(places []model.Place, span model.Span, lost uin
 	return nil
 }
 
+// allInto reports whether every link of the episode leads to one node.
+func (e *episode) allInto(node model.Node) bool {
+	return !slices.ContainsFunc(e.candidates, func(p model.Place) bool { return p.Next != node })
+}
+
 // goesBy reports whether a loop's packets leave by a place.
 func (e *episode) goesBy(place model.Place) bool {
 	for i, step := range e.path.Steps {
@@ -81,10 +98,19 @@ func (d *Diagnoser) gatherEffects(cause *episode) {
 // foldInto moves what an episode has gathered so far to the one that caused it.
 func (e *episode) foldInto(cause *episode) {
 	cause.window, cause.changed = max(cause.window, e.window), true
-	if e.kind == lostSomehow {
-		cause.stray, cause.claimed, e.claimed = cause.stray+e.claimed, cause.claimed+e.claimed, 0
-	} else if cause.extend(e.when()); !slices.Contains(cause.filled, e.place) {
-		cause.filled = append(cause.filled, e.place)
+	switch e.kind {
+	case lostSomehow:
+		cause.stray, cause.claimed = cause.stray+e.claimed, cause.claimed+e.claimed
+	case vanished:
+		cause.extend(e.span)
+		cause.lost, cause.sent, cause.claimed = cause.lost+e.lost, cause.sent+e.sent, cause.claimed+e.claimed
+		for _, place := range e.candidates {
+			cause.addPlace(place)
+		}
+	default:
+		if cause.extend(e.when()); !slices.Contains(cause.filled, e.place) {
+			cause.filled = append(cause.filled, e.place)
+		}
 	}
 	for _, b := range e.breaches {
 		i := slices.IndexFunc(cause.breaches, func(have breach) bool { return have.SLO == b.SLO && have.Target == b.Target })
@@ -110,7 +136,8 @@ func (e *episode) foldInto(cause *episode) {
 		}
 	}
 	e.victims = map[model.Flow]*victim{}
-	if e.kind == lostSomehow {
-		e.breaches, e.span, e.lossy = nil, model.Span{}, nil // nothing is left of it
+	// A queue's episode goes on gathering its port's rows. Of a loss, nothing is left.
+	if e.kind != delayed {
+		*e = episode{kind: e.kind, place: nowhere, victims: e.victims, closed: true}
 	}
 }

@@ -75,7 +75,7 @@ func (d *Diagnoser) explainDrop(ev *model.Event, at model.Place) *episode {
 		case e.kind == vanished && ev.Inferred:
 			// A dead node takes all its links with it at once.
 			return slices.ContainsFunc(e.candidates, at.Meets) ||
-				together && at.Next.Known() && !slices.ContainsFunc(e.candidates, func(p model.Place) bool { return p.Next != at.Next })
+				together && at.Next.Known() && e.allInto(at.Next)
 		}
 		return false
 	})

@@ -64,7 +64,7 @@ func (d *Diagnoser) usersOf(place model.Place, period model.Span) []*user {
 			continue
 		}
 		u.bytes, u.packets = u.bytes+t.Bytes, u.packets+t.Packets
-		u.suspect = u.suspect || s.SuspectAt > period.Start
+		u.suspect = u.suspect || s.SuspectAt > max(period.Start, 0)
 		if u.path == nil || u.path.Partial {
 			u.path = s.Path
 		}
