@@ -151,6 +151,12 @@ func (e *episode) gap() time.Duration {
 func (e *episode) near(span model.Span) bool { return e.span.Near(span, e.gap()) }
 
 func (e *episode) mayMatter() bool {
+	// A stall can put a few packets in the wrong period of a link's counters.
+	// A small gap in them counts only once some flow has missed packets too.
+	const beyondDoubt = 30
+	if e.kind == vanished && e.id == "" && len(e.victims) == 0 {
+		return e.lost >= beyondDoubt
+	}
 	return e.id != "" || len(e.breaches) > 0 || len(e.victims) > 0 || e.lost > 0 || e.delay.hotFor >= lastingQueue
 }
 

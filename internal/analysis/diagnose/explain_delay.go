@@ -29,6 +29,10 @@ func (w *draft) explainDelay() {
 	if queue == queueClear && e.lost == 0 && !e.delay.queueAccounts(e.blame.speed) {
 		queue = queuePossible
 	}
+	if load, idle := e.idle(port); idle && !loaded && e.lost == 0 {
+		queue = queuePossible
+		defer w.say("Its own counters show it %s busy meanwhile, so no traffic, monitored or not, filled it.", model.FormatShare(load))
+	}
 	overflowed := e.lost > 0 && e.drop.Class == model.QueueDrop
 
 	w.sayPlace()
@@ -128,6 +132,8 @@ func (w *draft) explainSlowHop(queue queueing) {
 		w.say("The flows seen there sent %s, normally %s, so nobody is blamed.", bits(b.rate), bits(b.usual.rate))
 		if queue != queueAbsent {
 			w.doubt(model.Medium)
+		}
+		if _, idle := w.e.idle(w.d.history.Port(w.e.place)); queue != queueAbsent && !idle {
 			w.say("A queue made by traffic that the telemetry does not cover would look the same.")
 		}
 	}

@@ -25,6 +25,9 @@ func (w *draft) explainDrops() {
 	reason, lost := cmp.Or(e.drop.Reason, "no reason given"), w.lostInAll()
 	w.Cause, w.what = model.ReportedDrop, fmt.Sprintf("drop of %s at %s: %s", model.Plural(lost, "packet"), w.At, reason)
 	w.say("%s reported dropping %s%s: %s.", w.node(e.place.Node), model.Plural(e.lost, "packet"), w.ofFlows(), reason)
+	if e.drop.Class == model.ExpiredDrop && e.lost >= 10*uint64(max(len(w.flows), 1)) {
+		w.say("That is more than a traceroute sends: look for a loop that passes through this node.")
+	}
 	if lost > e.lost {
 		w.say("The edges counted %s lost in all; the rest are inferred to have gone the same way.", model.FormatCount(lost))
 	}

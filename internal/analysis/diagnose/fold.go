@@ -19,7 +19,7 @@ func (d *Diagnoser) causeOf(e *episode) *episode {
 				break
 			}
 			if o.kind == vanished && o.lost > 0 && e.place.Next.Known() && o.allInto(e.place.Next) && e.allInto(e.place.Next) &&
-				o.span.Start.Sub(e.span.Start).Abs() < sameOnset {
+				o.span.Start.Sub(e.span.Start).Abs() < sameOnset && d.failAlike(o, e) {
 				return o
 			}
 		}
@@ -60,6 +60,13 @@ func (d *Diagnoser) overflowNear(places []model.Place, span model.Span, lost uin
 		}
 	}
 	return nil
+}
+
+// failAlike reports whether two links lose a like share of packets.
+func (d *Diagnoser) failAlike(a, b *episode) bool {
+	x, _ := d.shareLost(a)
+	y, _ := d.shareLost(b)
+	return max(x, y) <= 3*min(x, y) || min(x, y) == 0
 }
 
 // allInto reports whether every link of the episode leads to one node.

@@ -73,9 +73,7 @@ func (d *Diagnoser) explainDrop(ev *model.Event, at model.Place) *episode {
 		case e.kind == dropped:
 			return e.place.Node == at.Node && e.drop.Reason == ev.Reason
 		case e.kind == vanished && ev.Inferred:
-			// A dead node takes all its links with it at once.
-			return slices.ContainsFunc(e.candidates, at.Meets) ||
-				together && at.Next.Known() && e.allInto(at.Next)
+			return slices.ContainsFunc(e.candidates, at.Meets)
 		}
 		return false
 	})

@@ -149,6 +149,17 @@ func (f *delayFacts) queueing() queueing {
 // a queue. What the port says of its own queue and speed is then beside the point.
 func (f *delayFacts) beyond() bool { return f.at.Marks&model.Beyond != 0 && !f.ownSawIt() }
 
+// idle reports whether the port's own counters show it far from full through
+// the trouble. They are too coarse to say so of a short burst.
+func (e *episode) idle(port *history.Port) (load float64, idle bool) {
+	span := inner(e.when())
+	if port == nil || e.blame.speed == 0 || e.when().Duration() < lastingQueue || port.Load.Extent().End < span.End {
+		return 0, false
+	}
+	load = port.Load.In(span).Bytes / span.Duration().Seconds() / e.blame.speed
+	return load, load > 0 && load < 0.5
+}
+
 // queueAccounts reports whether the deepest queue could take anything like the
 // delay to drain, at a speed in bytes a second. No unit of depth is larger than a packet.
 func (f *delayFacts) queueAccounts(speed float64) bool {
