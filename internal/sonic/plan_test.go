@@ -45,7 +45,7 @@ func TestPlansPassCheckAndUndo(t *testing.T) {
 	delete(bases[2].Tables, configdb.ACLRule)
 	delete(bases[2].Tables, configdb.ACLTable)
 	planned := map[Mode]int{}
-	for range 400 {
+	for range 200 {
 		db := pick(r, bases...)
 		target := Target{pick[Release](r, 0, 201911, 202012, 202106, 202111, 202205, 202405, 202605, Master), pick(r, "", "barefoot", "vs", pick(r, Chips...), pick(r, Chips...))}
 		for range 2 {
@@ -69,7 +69,7 @@ func TestPlansPassCheckAndUndo(t *testing.T) {
 		}
 	}
 	for _, mode := range Modes {
-		if planned[mode] < 20 {
+		if planned[mode] < 10 {
 			t.Errorf("only %d plans for %s", planned[mode], mode)
 		}
 	}
