@@ -21,8 +21,10 @@ type finding struct {
 	ties  []model.Place
 	// excess is at the hop, and pathExcess on all hops, in nanoseconds.
 	excess, pathExcess float64
-	chronic            bool
-	before, after      *model.Path
+	// chronic says that no hop changed. slowPath says that one did, but that the
+	// path is over the limit even when all is normal.
+	chronic, slowPath bool
+	before, after     *model.Path
 }
 
 // locate finds the hop that made a victim late, judging each against its own normal.
@@ -44,7 +46,7 @@ func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration, former map[movedK
 	// It must also be a fair part of all the excess, which may lie between the hops.
 	explains = explains && excess[worst] >= 0.15*float64(v.Delay.DelayMax-usual)
 
-	if explains && headroom > 0 || explains && d.hotAt(v.Path.Place(worst), v.Span) != nil {
+	if explains && headroom > 0 {
 		return hopFinding(v, worst, excess, total)
 	}
 	marked, isMarked := d.locateByMarks(v)
@@ -58,11 +60,13 @@ func (d *Diagnoser) locate(v *slo.Victim, limit time.Duration, former map[movedK
 	if before := former[key]; before != nil {
 		return finding{kind: moved, place: v.Path.Place(v.Path.Fork(before)), before: before, after: v.Path}
 	}
+	if explains && (d.hotAt(v.Path.Place(worst), v.Span) != nil || excess[worst] >= 0.5*float64(usual)) {
+		f := hopFinding(v, worst, excess, total)
+		f.slowPath = true
+		return f
+	}
 	if isMarked && d.hotAt(marked.place, v.Span) != nil && (v.Hops[marked.hop].DelayMax == 0 || 5*v.Hops[marked.hop].DelayMax > v.Delay.DelayMax) {
 		return marked
-	}
-	if explains && excess[worst] >= 0.5*float64(usual) {
-		return hopFinding(v, worst, excess, total)
 	}
 	return locateChronic(v)
 }

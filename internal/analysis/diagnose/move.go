@@ -111,7 +111,7 @@ func (d *Diagnoser) joinMoves(findings []finding, victims []slo.Victim) {
 		}
 	}
 	for i, f := range findings {
-		if !f.chronic && f.kind != lateSomehow && f.kind != moved {
+		if !f.chronic && !f.slowPath && f.kind != lateSomehow && f.kind != moved {
 			continue
 		}
 		for _, m := range moves {
