@@ -147,6 +147,9 @@ func (r *rig) testRun(program *ebpf.Program, frame, out []byte, t trip) (result 
 	}
 	_, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_TEST_RUN, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
 	runtime.KeepAlive(program)
+	if errno == unix.EINTR {
+		return r.testRun(program, frame, out, t)
+	}
 	if errno != 0 {
 		return nil, 0, 0, errno
 	}
