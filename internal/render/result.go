@@ -107,10 +107,14 @@ func (p *page) summary(s *summary.Summary) {
 	}
 	p.table("  ", rows)
 
+	routes := map[string]int{}
+	for i := range s.Paths {
+		routes[route(&s.Paths[i], false)]++
+	}
 	p.heading("Paths (%s)", count(s.PathCount, shownRows, "busiest"))
 	rows = [][]string{{"PATH", "PACKETS", "MEAN DELAY", "MAX", "MEASURED"}}
 	for _, path := range s.Paths[:min(len(s.Paths), shownRows)] {
-		rows = append(rows, slices.Concat([]string{route(&path), model.FormatCount(path.Packets)}, delayCells(path.Delay), []string{cmp.Or(path.Measured, "no delay")}))
+		rows = append(rows, slices.Concat([]string{route(&path, routes[route(&path, false)] > 1), model.FormatCount(path.Packets)}, delayCells(path.Delay), []string{cmp.Or(path.Measured, "no delay")}))
 	}
 	p.table("  ", rows)
 	if s.PathChanges > 0 {
@@ -145,10 +149,15 @@ func delayCells(d summary.Delay) []string {
 	return cells
 }
 
-func route(path *summary.Path) string {
+// route names a path's nodes, with the ports that it leaves them by if those are needed to tell it from another.
+func route(path *summary.Path, ports bool) string {
 	var names []string
 	for _, hop := range path.Hops {
-		names = append(names, cmp.Or(hop.Node, "?"))
+		name := cmp.Or(hop.Node, "?")
+		if ports && hop.Port != "" {
+			name += ":" + hop.Port
+		}
+		names = append(names, name)
 	}
 	text := cmp.Or(strings.Join(names, " -> "), "(no hops)")
 	if path.Partial && len(names) > 0 {
@@ -185,26 +194,6 @@ func (p *page) input(r *pipeline.Result) {
 		line("Other", tally(in.Other))
 	}
 	p.findings(r)
-}
-
-// findings writes what is wrong with the senders, and what was assumed about them.
-func (p *page) findings(r *pipeline.Result) {
-	var problems []string
-	for _, sender := range r.Senders {
-		for _, f := range sender.Findings {
-			if !slices.Contains(problems, f.Problem) && len(problems) <= shownInFull {
-				problems = append(problems, f.Problem)
-			}
-		}
-	}
-	lead := field("Note")
-	for _, problem := range problems[:min(len(problems), shownInFull)] {
-		p.hang(lead, fieldWidth, problem)
-		lead = field("")
-	}
-	if len(problems) > 0 {
-		p.hang(lead, fieldWidth, "For each sender and the remedies: hopsight doctor --read FILE")
-	}
 }
 
 // tally writes counts, the largest first: "12 tcp, 3 arp".

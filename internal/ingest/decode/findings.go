@@ -116,7 +116,7 @@ func intFindings(h *inthdr.Fields, q inthdr.Quirks) (f findings) {
 }
 
 // nodeFindings covers the units and measurements of the nodes in a sender's reports.
-func (d *Decoder) nodeFindings(nodes []*node) (f findings) {
+func (d *Decoder) nodeFindings(s *sender, nodes []*node) (f findings) {
 	which := func(is func(*node) bool) string {
 		var names []string
 		for _, n := range nodes {
@@ -157,8 +157,12 @@ func (d *Decoder) nodeFindings(nodes []*node) (f findings) {
 	for source := byDefault; source < byTimestamps; source++ {
 		assumed := func(n *node) bool { return n.source == source && n.timed > 0 }
 		if i := slices.IndexFunc(nodes, assumed); i >= 0 {
+			whose := "The latency of " + which(assumed)
+			if len(nodes) == 1 && nodes[0].id == s.key.id && s.key.hasID {
+				whose = "Its latency" // the same words for every such sender, so that they are listed together
+			}
 			f.add(true, "Set latency_unit for each node in the config.",
-				"The latency of %s is assumed to be in %s (%s).", which(assumed), unitName(nodes[i].unit()), sourceNames[source])
+				"%s is assumed to be in %s (%s).", whose, unitName(nodes[i].unit()), sourceNames[source])
 		}
 	}
 	return f

@@ -104,7 +104,7 @@ func (d *Decoder) info(s *sender, nodes []*node, namesakes []*sender) SenderInfo
 			info.Unit, info.UnitAssumed, info.UnitSource = unitName(n.unit()), n.source < byTimestamps, sourceNames[n.source]
 		}
 	}
-	info.Findings = append([]Finding{}, slices.Concat(s.streamFindings(namesakes), s.formatFindings(), d.nodeFindings(nodes))...)
+	info.Findings = append([]Finding{}, slices.Concat(s.streamFindings(namesakes), s.formatFindings(), d.nodeFindings(s, nodes))...)
 	return info
 }
 
