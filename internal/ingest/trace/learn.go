@@ -205,6 +205,9 @@ func (n *network) ending(p *packet, last *visit) ending {
 		return arrived
 	}
 	end := n.ends[p.flow.Dst]
+	if beyond := n.onward[onwardKey{p.flow.Dst, end.node}]; end.node != last.node && beyond.next != nil && !beyond.wasEnd {
+		end = edge{} // it was learned from a packet whose last record was lost
+	}
 	onward := n.onward[onwardKey{p.flow.Dst, last.node}]
 	goesOn := onward.next != nil && p.first.Sub(onward.next.seen) < retired
 	// Traffic for the destination is getting through to another node even now.

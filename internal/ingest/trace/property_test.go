@@ -384,3 +384,28 @@ func TestAGuessedOrderPlacesNoLoss(t *testing.T) {
 		}
 	}
 }
+
+// Node 3 ends one path and starts the other, and mirrors name no ports.
+func TestALostFirstRecordDoesNotMoveTheEndOfAPath(t *testing.T) {
+	o := newOutcome()
+	j := New(o)
+	for n := range 400 {
+		at := time.Duration(n) * 10 * ms
+		j.Advance(epoch.Add(at).Floor(100 * ms))
+		for flow, path := range [][]int{{3, 4, 5}, {1, 2, 3}} {
+			for i, node := range path {
+				if n == 0 && flow == 1 && node == 3 {
+					continue
+				}
+				s := postcard(flow, uint64(n), node, 0, 0, uint8(64-i), at)
+				s.Kind, s.Flow.Dst = model.Mirror, model.Addr4([]byte{10, 0, 3, byte(flow)})
+				s.Hops[0] = model.Hop{Step: model.Step{Node: s.Hops[0].Node, In: model.NoPort, Out: model.NoPort}}
+				j.Sighting(&s)
+			}
+		}
+	}
+	j.Flush()
+	if len(o.places) > 0 || o.paths["1 2 3"] < 390 {
+		t.Errorf("loss at %v, and paths %v", o.places, o.paths)
+	}
+}

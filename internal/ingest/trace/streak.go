@@ -35,6 +35,9 @@ func (w *witnesses) hushedTogether(bin int64, lull time.Duration) bool {
 	}
 	since := w.nodes[0].silentSince(bin)
 	for _, r := range w.nodes[:w.count] {
+		if binOf(r.heard) > bin && r.sequenced() {
+			return false // it speaks again, so its sequence numbers will tell
+		}
 		own := r.silentSince(bin)
 		if own == 0 || binOf(own) >= bin || own.Sub(since).Abs() > lull+binWidth/2 {
 			return false
