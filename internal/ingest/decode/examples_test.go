@@ -17,6 +17,9 @@ func TestWorkedExamples(t *testing.T) {
 		hops2  = "hop 1 node 1 queue 10 hop 2 node 2 queue 20"
 		hops3  = hops2 + " hop 3 node 3 queue 30"
 
+		// The queues of the way back, which a host of INT 0.5 adds for its peer.
+		piggyback = "00011003 10000000 00000001 00000002 00000003"
+
 		intPort  = 5555
 		greINT   = "0000fe01"
 		guest    = "45000028 00070000 40060000 0a0a0101 0a0a0202" + tcp
@@ -48,14 +51,16 @@ func TestWorkedExamples(t *testing.T) {
 		{"2.1 MX over Geneve", udpFrame(0, 6081, "04006558 00000100 01030303", mx, inner), 0, []string{"int-mx-2.1 over geneve", workload}},
 		{"2.1 source-inserted metadata", udpFrame(0, intPort, "38050006 20000000 9000abcd c0000000 0000000f 12345678", tcp), 0, []string{tcpFlow, "domain 0xabcd source metadata 0000000f12345678"}},
 		{"2.1 source-only metadata", udpFrame(0, intPort, "18080006 20000105 80005453 80004000 00000002 00000001 00000009 a61af6b1 647d0000", tcp), 3, []string{tcpFlow, "a61af6b1647d0000", "hop 1 node 9 hop 2 node 1 hop 3 node 2"}},
+		// The other examples of 2.0 have the bytes of those of 2.1.
+		{"2.0 over Geneve, as printed", udpFrame(0, 6081, "09006558 00000100 00ab0109", md3, inner), 3, []string{workload, hops3}},
 		{"2.0 over VXLAN-GPE", udpFrame(0, 4790, "0c000080 00000100 10090003", md3, inner), 3, []string{workload, hops3}},
 		{"2.0 over Geneve, after another option", udpFrame(0, 6081, "0c006558 00000100 01020301 00000000 00ab0109", md3, inner), 3, []string{workload, hops3}},
 		{"1.0 over TCP", ipFrame(0x17, 6, tcp, "01000700 10000206 90000000", stack2, "deadbeef"), 2, []string{"int-1.0", tcpFlow, hops2}},
 		{"1.0 over VXLAN-GPE", udpFrame(0, 4790, "0c000008 00000100 01000903 10000205 90000000", stack3, inner), 3, []string{"int-1.0 over vxlan-gpe", workload, hops3}},
 		{"1.0 over Geneve", udpFrame(0, 6081, "09006558 00000100 00ab0108 10000205 90000000", stack3, inner), 3, []string{"int-1.0 over geneve", workload, hops3}},
-		{"0.5 over TCP", ipFrame(0x01, 6, tcp, "01000800 00021002 90000000", stack2, "0607d000"), 2, []string{"int-0.5", tcpFlow, hops2}},
-		{"0.5 over VXLAN-GPE", udpFrame(0, 4790, "0c000005 00000100 01000903 00021003 90000000", stack3, inner), 3, []string{"int-0.5 over vxlan-gpe", workload, hops3}},
-		{"0.5 over Geneve", udpFrame(0, 6081, "09006558 00000100 00ab0108 00021003 90000000", stack3, inner), 3, []string{"int-0.5 over geneve", workload, hops3}},
+		{"0.5 over TCP", ipFrame(0x17, 6, tcp, "01000800 00021002 90000000", stack2, "0607d000"), 2, []string{"int-0.5", tcpFlow, hops2}},
+		{"0.5 over VXLAN-GPE", udpFrame(0, 4790, "0c000005 00000100 01000905 00021003 90000000", stack3, "02000603", piggyback, inner), 3, []string{"int-0.5 over vxlan-gpe", workload, hops3}},
+		{"0.5 over Geneve", udpFrame(0, 6081, "0f006558 00000100 00ab0108 00021003 90000000", stack3, "00ab0205", piggyback, inner), 3, []string{"int-0.5 over geneve", workload, hops3}},
 		{"report with baseline metadata", sent(group, "140e0220 50000000 00000000 00010002 0000001e", ipTCP), 1, []string{"report-2.0", tcpFlow, "node 3 in 1 out 2 queue 30"}},
 		{"report with domain data in TLVs", sent(group, "11130320 5000abcd 80000000 00010002 0000001e 11111111 00020007 22222222 33333333 200a0000", ipTCP), 1, []string{tcpFlow, "node 3 in 1 out 2 queue 30", "0xabcd bits 0x8000 11111111 2222222233333333"}},
 		{"report with INT-MD", sent(group, "14170120 10000000 00000000 0000001e 45000050 00070000 40110000 0a000001 0a000002 03e815b3 003c0000 18070006", md2, tcp), 3, []string{tcpFlow, hops3}},

@@ -31,6 +31,11 @@ func TestMaskInTheWrongByte(t *testing.T) {
 	contains(t, r.findings(), "Only reserved instruction bits are set")
 }
 
+func TestMaskInTheWrongByteOfVersion2(t *testing.T) {
+	r := decodeAll(inBand("10030000 20000604 00cc0000 00000000"))
+	contains(t, r.findings(), "the mask is probably in the wrong byte")
+}
+
 func TestShimLengthLeavesOutTheShim(t *testing.T) {
 	r := decodeAll(inBand("10050000 20000106 80000000 00000000 00000002 00000001 deadbeef"))
 	equal(t, "path", delays(r.only(t)), "1:- 2:-")

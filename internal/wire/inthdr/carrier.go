@@ -8,6 +8,9 @@ const (
 	geneveOldClass = 0x00ab
 )
 
+// The VXLAN-GPE next protocols that stand for INT in its 0.5 and 1.0 editions.
+const gpeINT05, gpeINT10 = 0x05, 0x08
+
 // ParseGRE reads INT 2.x from the bytes after a GRE header. Its GRE protocol
 // type was never assigned.
 func (h *Header) ParseGRE(b []byte) error {
@@ -30,12 +33,27 @@ func (h *Header) ParseGPE(b []byte) error {
 	switch {
 	case (b[0] == typeMD || b[0] == typeDestination) && b[1] == 0:
 		h.ShimLength = b[2]
-		return h.parseOld(b[0], b[ShimLen:], int(b[2])-1)
+		err := h.parseOld(b[0], b[ShimLen:], int(b[2])-1)
+		if err == nil && (b[3] == gpeINT05 || b[3] == gpeINT10) {
+			h.skipPiggyback(b)
+		}
+		return err
 	case b[0]&0xf == 0:
 		h.ShimLength, h.Added = b[1], b[2]&0x80 != 0
 		return h.parse2(b[0]>>4, b[ShimLen:])
 	}
 	return ErrNotINT
+}
+
+// skipPiggyback steps over a destination header that follows the stack, which
+// INT 0.5 allows for a host's own use. b starts at the first shim.
+func (h *Header) skipPiggyback(b []byte) {
+	if h.Size+ShimLen > len(b) {
+		return
+	}
+	if shim := b[h.Size:]; shim[0] == typeDestination && shim[1] == 0 && shim[2] > 0 {
+		h.Size, h.Original = h.Size+4*int(shim[2]), packet.GPEEtherType(shim[3])
+	}
 }
 
 // ParseGeneve reads INT from among the options of a Geneve header. It returns

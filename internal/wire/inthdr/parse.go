@@ -74,7 +74,8 @@ func (h *Header) parse2(shimType byte, b []byte) error {
 	}
 	h.Exceeded, h.OverMTU = b[0]&flagExceeded != 0, b[0]&flagMTU != 0
 	h.HopWords, h.Remaining = b[2], b[3]
-	if h.Bitmap&Measured == 0 && h.Bitmap&^Checksum != 0 {
+	// Of the low byte only the buffer and the checksum mean anything.
+	if h.Bitmap>>8 == 0 && h.Bitmap&^(Buffer|Checksum) != 0 {
 		h.lowBitmap(Layout2)
 	} else if baseline > int(h.HopWords) {
 		h.fit(Layout10, LayoutGEANT)
