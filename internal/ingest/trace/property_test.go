@@ -409,3 +409,29 @@ func TestALostFirstRecordDoesNotMoveTheEndOfAPath(t *testing.T) {
 		t.Errorf("loss at %v, and paths %v", o.places, o.paths)
 	}
 }
+
+func TestIdenticalStacksInLivePacketsAreCounted(t *testing.T) {
+	o := newOutcome()
+	j := New(o)
+	for n := range 1000 {
+		s := postcard(0, 7, 1, host, 2, 64, time.Duration(n)*ms)
+		s.Kind, s.Hops[0].Has = model.PathSoFar, model.HasDelay
+		j.Advance(s.Time.Floor(100 * ms))
+		j.Sighting(&s)
+	}
+	j.Flush()
+	// The first repeats cannot be told from copies.
+	if len(o.journeys) != 998 {
+		t.Errorf("1000 packets gave %d journeys", len(o.journeys))
+	}
+}
+
+func TestTwoNodesThatFallSilentAndReturnShowABlackHole(t *testing.T) {
+	hole := func(_ *rand.Rand, _, node int, at time.Duration) bool {
+		return node == 3 && at >= 2*time.Second && at < 3200*ms
+	}
+	o := fabric{path: chain, seconds: 6, drops: hole}.run()
+	if got := o.places[model.Place{Node: model.NodeID(3), Port: 4, Next: model.NodeID(4)}]; got < o.lost*8/10 || len(o.places) != 1 {
+		t.Errorf("%d packets were lost after node 3, and found at %v", o.lost, o.places)
+	}
+}
