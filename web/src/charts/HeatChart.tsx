@@ -6,6 +6,14 @@ import { colour } from "../theme";
 import { peak, timesOf } from "./axis";
 import { type Drawing, Plot, useGroup } from "./Plot";
 
+/** A few round delays between the first edge and the last. */
+function roundDelays(edges: number[]): number[] {
+  const [low = 0, high = 0] = [edges[0], edges.at(-1)];
+  const within = (factors: number[]) => Array.from({ length: 13 }, (_, power) => factors.map((f) => f * 10 ** power)).flat().filter((ns) => ns >= low && ns <= high);
+  const choices = [within([1]), within([1, 2, 5])];
+  return choices.find((delays) => delays.length >= 3) ?? [low, high];
+}
+
 /** The scale counts bands, which rise on a log scale. */
 function draw({ heatmap, axis }: FlowSeries, most: number): Drawing {
   const { start, step } = timesOf(axis);
@@ -22,7 +30,14 @@ function draw({ heatmap, axis }: FlowSeries, most: number): Drawing {
       }),
     );
   };
-  return { top: Math.max(heatmap.bands.length, 4), steps: [1, 2, 4, 8, 16, 32, 64], format: (band) => measured(heatmap.edges_ns[band], duration).replace("–", ""), paint };
+  const edges = heatmap.edges_ns;
+  const round = roundDelays(edges);
+  const ticks = round.map((ns) => {
+    const band = edges.findLastIndex((edge, i) => edge <= ns && i < edges.length - 1);
+    const [low = 0, high = 1] = edges.slice(band);
+    return band + (ns - low) / (high - low);
+  });
+  return { top: Math.max(heatmap.bands.length, 4), ticks, format: (tick) => measured(round[ticks.indexOf(tick)], duration), paint };
 }
 
 export function HeatChart({ series }: { series: FlowSeries }) {

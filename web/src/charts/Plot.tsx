@@ -44,8 +44,8 @@ export interface Drawing {
   /** The top of the scale, which starts at 0. */
   top: number;
   format: (value: number) => string;
-  /** The steps that the scale's ticks may take, if not the usual ones. */
-  steps?: number[];
+  /** Where the scale's ticks go, if not at round numbers. */
+  ticks?: number[];
   data?: { x: number[]; y: (number | null)[][]; series: () => uPlot.Series[] };
   paint?: (plot: uPlot) => void;
 }
@@ -62,7 +62,6 @@ function shade(plot: uPlot, span: Span): void {
 
 function options(width: number, height: number, now: () => { drawing: Drawing; group: Group }): uPlot.Options {
   const axis = { font, stroke: colour("muted"), grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false } };
-  const { steps } = now().drawing;
   const aside = (draw: (plot: uPlot) => void) => (plot: uPlot) => {
     plot.ctx.save();
     draw(plot);
@@ -80,9 +79,9 @@ function options(width: number, height: number, now: () => { drawing: Drawing; g
     },
     axes: [
       { ...axis, size: 24, gap: 6, space: 76, incrs: tickSteps, values: (_plot, ticks, _axis, _space, step) => ticks.map((t) => tickLabel(t, step)) },
-      { ...axis, size: 68, gap: 6, space: 26, ...(steps && { incrs: steps }), values: (_plot, ticks) => ticks.map(now().drawing.format) },
+      { ...axis, size: 74, gap: 6, space: 26, ...(now().drawing.ticks && { splits: () => now().drawing.ticks ?? [] }), values: (_plot, ticks) => ticks.map(now().drawing.format) },
     ],
-    series: [{}, ...(now().drawing.data?.series() ?? [{}])],
+    series: [{}, ...(now().drawing.data?.series() ?? [{ points: { show: false } }])],
     hooks: {
       drawAxes: [
         aside((plot) => {

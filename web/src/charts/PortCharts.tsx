@@ -8,13 +8,13 @@ import { Chart, type Line } from "./Chart";
 function layersOf(stack: Layer[]): Line[] {
   const judged = stack.some((layer) => layer.role === "culprit" || layer.role === "affected");
   const order = { culprit: 0, bystander: 1, other: 1, affected: 2 };
-  return stack
+  return (judged ? stack : stack.toReversed())
     .toSorted((a, b) => order[a.role] - order[b.role])
     .map(({ role, flow, flows, bps }, i): Line => {
       const line = { label: flow ? flowName(flow) : plural(flows, "more flow"), values: bps };
       if (role === "culprit") return { ...line, tone: `culprit-${i % 4}`, look: "hatched", tag: role };
       if (role === "affected") return { ...line, tone: `victim-${i % 2}`, look: "layer", tag: role };
-      return { ...line, tone: judged || !flow ? `quiet-${i % 3}` : `series-${i % 6}`, look: "layer" };
+      return { ...line, tone: judged || !flow ? `quiet-${i % 3}` : `series-${(stack.length - 1 - i) % 6}`, look: "layer" };
     });
 }
 

@@ -2,7 +2,7 @@
 import type { Incident, Timeline } from "../api/schema";
 import { ChartGroup } from "../charts/Plot";
 import { PortCharts } from "../charts/PortCharts";
-import { duration, length, period, widen } from "../format";
+import { duration, length, period, typeset, widen } from "../format";
 import { causes, placeKey, placeName, placeParams } from "../labels";
 import { Card, Verdict, Warnings } from "../parts/Card";
 import { amend, href } from "../route";
@@ -81,7 +81,7 @@ export function IncidentDetail({ incident, timeline, linked }: Props) {
         <Card title="Evidence">
           <ol class="evidence">
             {incident.evidence.map((text, i) => (
-              <li key={i}>{text}</li>
+              <li key={i}>{typeset(text)}</li>
             ))}
           </ol>
         </Card>

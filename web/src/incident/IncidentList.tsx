@@ -1,5 +1,5 @@
 import type { Incident } from "../api/schema";
-import { duration, length, moment, seconds } from "../format";
+import { duration, length, moment, seconds, typeset } from "../format";
 import { causes, placeName } from "../labels";
 
 export const incidentHref = (id: string): string => `#/incidents/${encodeURIComponent(id)}`;
@@ -17,7 +17,7 @@ export function IncidentList({ incidents, current }: { incidents: Incident[]; cu
             <span class="when">
               {moment(seconds(incident.start))} · {duration(length(incident) * 1e9)}
             </span>
-            <span class="why">{incident.verdict}</span>
+            <span class="why">{typeset(incident.verdict)}</span>
           </a>
         </li>
       ))}

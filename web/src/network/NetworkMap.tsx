@@ -66,15 +66,18 @@ export function NetworkMap({ nodes, links, layout, metric, selected, selectedNod
   const scale = (by: number) => svg.current && zoomer.scaleBy(select(svg.current), by);
 
   const scene = useMemo(() => {
-    const [side, top, bottom] = boxes ? [layout.tiered ? 8 : 56, 40, 72] : [24, 30, 44];
+    const [side, top, bottom] = boxes ? [layout.tiered ? 8 : 56, 40, 72] : [30, 30, 52];
     const place = (id?: string): Point | undefined => {
       const p = layout.points.get(id ?? "");
       return p && { x: view.applyX(side + p.x * (width - 2 * side)), y: view.applyY(top + p.y * (height - top - bottom)) };
     };
-    const segments = segmentsOf(links, (link) => levelOf(metric, link), place, boxes ? 48 : 16);
+    const quietStub = boxes ? 44 : layout.tiered || view.k > 2 ? 14 : 0;
+    const stub = (link: Link, level: number) => (level >= 2 || link.incidents.length ? (boxes ? 62 : 44) : quietStub);
+    const segments = segmentsOf(links, (link) => levelOf(metric, link), place, stub);
     const heat = new Map<string | undefined, number>([[selectedNode, 9]]);
     for (const { link, level } of segments) {
-      for (const id of level >= 2 ? [link.at.node_id, link.at.next_id] : []) heat.set(id, Math.max(heat.get(id) ?? 0, level));
+      const trouble = link.incidents.length ? 4 : level;
+      for (const id of trouble >= 2 ? [link.at.node_id, link.at.next_id] : []) heat.set(id, Math.max(heat.get(id) ?? 0, trouble));
     }
     const want = (node: Node) => heat.get(node.id) ?? 0;
     const visible = nodes.filter((node) => {
@@ -103,7 +106,7 @@ export function NetworkMap({ nodes, links, layout, metric, selected, selectedNod
   const tip = hover?.node?.name ?? (hover?.segment && `${placeName(hover.segment.link.at)}: ${measured(metric.value(hover.segment.link), metric.format)}`);
 
   return (
-    <div class={`map ${boxes ? "" : links.length > 1500 * view.k ? "dots crowded" : "dots"}`} ref={box}>
+    <div class={`map ${boxes ? "" : scene.segments.length > 1000 * view.k ? "dots crowded" : "dots"}`} ref={box}>
       {/* oxlint-disable-next-line jsx-a11y/click-events-have-key-events, jsx-a11y/no-noninteractive-element-interactions -- the table of links is the keyboard's way */}
       <svg ref={svg} width={width} height={height} role="img" aria-label={`Map of ${nodes.length} nodes`} class={tip ? "pointing" : undefined} onClick={onClick} onMouseMove={(event) => setHover(under(event))} onMouseLeave={() => setHover(undefined)}>
         <path class="lit" d={outline(lit)} />
@@ -133,8 +136,8 @@ export function NetworkMap({ nodes, links, layout, metric, selected, selectedNod
         })}
         {scene.segments
           .filter((s) => s.link.incidents.length > 0)
-          .map(({ from, to }, i) => (
-            <g key={i} class="flag" transform={`translate(${from.x + (to.x - from.x) * 0.62} ${from.y + (to.y - from.y) * 0.62})`}>
+          .map(({ from, head: to }, i) => (
+            <g key={i} class="flag" transform={`translate(${from.x + (to.x - from.x) * 0.5} ${from.y + (to.y - from.y) * 0.5})`}>
               <circle r={8} />
               <text y={4}>!</text>
             </g>

@@ -8,6 +8,12 @@ const maxStops = 60;
 
 const stepOf = (range: Span) => tickSteps.find((step) => step >= 0.5 && length(range) / step <= maxStops) ?? length(range);
 
+/** The range, less the time before history begins. */
+export function recorded(range: Span, history?: Span): Span {
+  const later = history && seconds(history.start) > seconds(range.start) && seconds(history.start) < seconds(range.end);
+  return later ? { start: history.start, end: range.end } : range;
+}
+
 /** The slice of the range that begins at `at`, if that is a time. */
 export function sliceAt(range: Span, at?: string): Span | undefined {
   const start = seconds(at ?? "");

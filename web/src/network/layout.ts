@@ -1,6 +1,6 @@
 // Where the nodes go. A Clos fabric is drawn in tiers, as its operators draw
 // it, and any other network by forces.
-import { forceCollide, forceLink, forceManyBody, forceSimulation } from "d3-force";
+import { forceCollide, forceLink, forceManyBody, forceSimulation, forceX, forceY } from "d3-force";
 
 export interface Point {
   x: number;
@@ -22,6 +22,7 @@ export interface Layout {
 type Neighbours = Map<string, Set<string>>;
 
 const maxTiers = 5;
+const maxInChain = 8;
 const maxInRow = 128;
 
 function distances(near: Neighbours, from: string[]): Map<string, number> {
@@ -32,16 +33,16 @@ function distances(near: Neighbours, from: string[]): Map<string, number> {
   return found;
 }
 
-/** A leaf whose hosts only send is not marked as an edge, but shares most of its neighbours with one. */
-function outerNodes(graph: Graph, near: Neighbours): string[] {
-  const of = (id: string) => near.get(id) ?? new Set<string>();
-  const edges = graph.nodes.filter((n) => n.edge).map((n) => of(n.id));
-  const twin = (mine: Set<string>) => edges.some((theirs) => 2 * [...mine].filter((id) => theirs.has(id)).length > Math.max(mine.size, theirs.size));
-  return graph.nodes.filter((n) => n.edge || twin(of(n.id))).map((n) => n.id);
+function chain(graph: Graph, near: Neighbours): Map<string, Point> | undefined {
+  const end = graph.nodes.find((n) => near.get(n.id)?.size === 1);
+  const along = distances(near, end ? [end.id] : []);
+  const last = graph.nodes.length - 1;
+  if (last < 1 || last > maxInChain || Math.max(...along.values()) !== last) return undefined;
+  return new Map([...along].map(([id, hops]) => [id, { x: hops / last, y: 0.5 }]));
 }
 
 function tiers(graph: Graph, near: Neighbours): Map<string, Point> | undefined {
-  const rank = distances(near, outerNodes(graph, near));
+  const rank = distances(near, graph.nodes.filter((n) => n.edge).map((n) => n.id));
   const count = Math.max(0, ...rank.values()) + 1;
   const sideways = graph.links.filter(([a, b]) => rank.get(a) === rank.get(b)).length;
   if (count < 2 || count > maxTiers || sideways > graph.links.length / 4) return undefined;
@@ -77,26 +78,38 @@ function forces(graph: Graph, near: Neighbours): Map<string, Point> {
   forceSimulation(nodes)
     .force("link", forceLink<(typeof nodes)[number], (typeof links)[number]>(links).id((n) => n.id).distance(30))
     .force("repel", forceManyBody().strength(-60).distanceMax(400))
+    .force("x", forceX().strength(0.015))
+    .force("y", forceY().strength(0.03))
     .force("apart", forceCollide(12))
     .stop()
     .tick(nodes.length > 1000 ? 60 : 240);
   const [xs, ys] = [nodes.map((n) => n.x), nodes.map((n) => n.y)];
   const [left, top] = [Math.min(...xs), Math.min(...ys)];
   const [wide, high] = [Math.max(...xs) - left, Math.max(...ys) - top];
-  // A chain is nearly flat, and must not be stretched into a zigzag.
+  // A long chain is nearly flat, and must not be stretched into a zigzag.
   const [width, height] = [Math.max(wide, high / 2, 1), Math.max(high, wide / 2, 1)];
-  return new Map(nodes.map((n) => [n.id, { x: 0.5 + (n.x - left - wide / 2) / width, y: 0.5 + (n.y - top - high / 2) / height }]));
+  const flip = (xs[0] ?? 0) > (xs.at(-1) ?? 0) ? -1 : 1; // the first name goes on the left
+  return new Map(nodes.map((n) => [n.id, { x: 0.5 + (flip * (n.x - left - wide / 2)) / width, y: 0.5 + (n.y - top - high / 2) / height }]));
 }
 
 export function layout(graph: Graph): Layout {
-  if (graph.nodes.length === 0) return { points: new Map(), tiered: false };
   const near: Neighbours = new Map(graph.nodes.map((n) => [n.id, new Set()]));
   const links = graph.links.filter(([a, b]) => a !== b && near.has(a) && near.has(b));
   for (const [a, b] of links) {
     near.get(a)?.add(b);
     near.get(b)?.add(a);
   }
-  const known = { nodes: graph.nodes, links };
-  const points = tiers(known, near);
-  return { points: points ?? forces(known, near), tiered: points !== undefined };
+  const linked = { nodes: graph.nodes.filter((n) => near.get(n.id)?.size), links };
+  const straight = chain(linked, near);
+  const tiered = straight ? undefined : tiers(linked, near);
+  const points = straight ?? tiered ?? (links.length ? forces(linked, near) : new Map<string, Point>());
+
+  // Nodes that no traffic has crossed have no known links, and stand in columns at the right.
+  const alone = graph.nodes.filter((n) => !points.has(n.id));
+  const rows = Math.min(alone.length, graph.nodes.length > 24 ? 24 : 6);
+  const columns = Math.ceil(alone.length / rows);
+  const room = !alone.length ? 0 : links.length ? Math.min(graph.nodes.length > 24 ? 0.03 + 0.025 * columns : 0.16 * columns, 0.5) : 1;
+  for (const p of points.values()) p.x *= 1 - room;
+  alone.forEach(({ id }, i) => points.set(id, { x: 1 - room + (room * (Math.floor(i / rows) + 0.6)) / columns, y: ((i % rows) + 0.5) / rows }));
+  return { points, tiered: tiered !== undefined };
 }

@@ -21,7 +21,8 @@ export function metricOf(name: keyof typeof metricNames, links: Link[]): Metric 
   if (name === "delay") return stepped("Longest delay", (l) => l.delay_max_ns, duration, [1e5, 2e6, 1e7]);
   if (name === "loss") {
     const loss = stepped("Loss", (l) => (l.packets || l.drops ? l.loss : undefined), share, [Number.MIN_VALUE, 0.001, 0.01]);
-    return { ...loss, legend: ["none seen", "some", loss.legend[2], loss.legend[3]] };
+    // Not all telemetry can see loss, so none is not called 0%.
+    return { ...loss, format: (part) => (part ? share(part) : "none seen"), legend: ["none seen", "some", loss.legend[2], loss.legend[3]] };
   }
   if (links.some((l) => l.load !== undefined)) return stepped("Mean load", (l) => l.load, share, [0.25, 0.6, 0.85]);
   // With no port speeds, links can only be held against each other.

@@ -8,13 +8,22 @@ export interface Segment {
   level: number;
   from: Point;
   to: Point;
+  /** Where an arrowhead goes, clear of the node beyond. */
+  head: Point;
 }
 
 const maxStubs = 6;
 
-export function segmentsOf(links: Link[], level: (link: Link) => number, place: (id?: string) => Point | undefined, stub: number): Segment[] {
+/** `stub` gives a stub's length, or 0 to leave it out. */
+export function segmentsOf(
+  links: Link[],
+  level: (link: Link) => number,
+  place: (id?: string) => Point | undefined,
+  stub: (link: Link, level: number) => number,
+): Segment[] {
   const bundles = new Map<string, { link: Link; level: number }[]>();
   for (const link of links) {
+    if (!link.at.next_id && !link.packets && !link.drops) continue; // an idle port leads nowhere that is known
     const key = `${link.at.node_id} ${link.at.next_id}`;
     const bundle = bundles.get(key) ?? [];
     bundle.push({ link, level: level(link) });
@@ -28,12 +37,17 @@ export function segmentsOf(links: Link[], level: (link: Link) => number, place: 
       const [from, far] = [place(node), place(next)];
       if (!from) return [];
       const side = i - (drawn.length - 1) / 2;
-      if (!far || node === next) return [{ ...item, from, to: { x: from.x + Math.sin(side * 0.5) * stub, y: from.y + Math.cos(side * 0.5) * stub } }];
+      if (!far || node === next) {
+        const long = stub(item.link, item.level);
+        const to = { x: from.x + Math.sin(side * 0.5) * long, y: from.y + Math.cos(side * 0.5) * long };
+        return long ? [{ ...item, from, to, head: to }] : [];
+      }
       // Parallel links fan out. With nothing known of the way back, the line goes all the way.
       const reach = bundles.has(`${next} ${node}`) ? 0.5 : 1;
       const [dx, dy] = [far.x - from.x, far.y - from.y];
       const apart = (side * 7) / (Math.hypot(dx, dy) || 1);
-      return [{ ...item, from, to: { x: from.x + dx * reach - dy * apart, y: from.y + dy * reach + dx * apart } }];
+      const along = (part: number) => ({ x: from.x + dx * part - dy * apart * 2 * part, y: from.y + dy * part + dx * apart * 2 * part });
+      return [{ ...item, from, to: along(reach), head: along(0.5) }];
     });
   });
 }
@@ -41,7 +55,7 @@ export function segmentsOf(links: Link[], level: (link: Link) => number, place: 
 export const outline = (segments: Segment[]): string =>
   segments.map(({ from, to }) => `M${from.x.toFixed(1)} ${from.y.toFixed(1)}L${to.x.toFixed(1)} ${to.y.toFixed(1)}`).join("");
 
-export function arrowhead({ from, to }: Segment): string {
+export function arrowhead({ from, head: to }: Segment): string {
   const angle = Math.atan2(to.y - from.y, to.x - from.x);
   const barb = (turn: number) => `${(to.x - 11 * Math.cos(angle + turn)).toFixed(1)} ${(to.y - 11 * Math.sin(angle + turn)).toFixed(1)}`;
   return `M${to.x.toFixed(1)} ${to.y.toFixed(1)}L${barb(0.45)}L${barb(-0.45)}Z`;

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import type { State } from "../api/schema";
+import { typeset } from "../format";
 import { StateMark } from "./State";
 
 export function Card({ title, aside, children }: { title: string; aside?: ComponentChildren; children: ComponentChildren }) {
@@ -20,7 +21,7 @@ export function Verdict({ state, title, children }: { state: State; title: strin
     <section class={`verdict ${state}`} aria-label="Verdict">
       <StateMark state={state} />
       <div>
-        <p class="lead">{title}</p>
+        <p class="lead">{typeset(title)}</p>
         {children}
       </div>
     </section>

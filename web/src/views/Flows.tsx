@@ -3,7 +3,7 @@ import type { Assessment } from "../api/schema";
 import { FlowCharts } from "../flows/FlowCharts";
 import { FlowTable } from "../flows/FlowTable";
 import { Journeys } from "../flows/Journeys";
-import { plural, sentence } from "../format";
+import { plural, typeset } from "../format";
 import { incidentHref } from "../incident/IncidentList";
 import { Answered } from "../parts/Answered";
 import { Card, Empty, Verdict, Warnings } from "../parts/Card";
@@ -23,7 +23,7 @@ function IsItTheNetwork({ assessment }: { assessment: Assessment }) {
       {findings.length > 0 && (
         <ul class="bullets">
           {findings.map((text) => (
-            <li key={text}>{text}</li>
+            <li key={text}>{typeset(text)}</li>
           ))}
         </ul>
       )}
@@ -33,7 +33,7 @@ function IsItTheNetwork({ assessment }: { assessment: Assessment }) {
             Incident {id}
           </a>
         ))}
-        {unseen.length > 0 && sentence(`Not observed: ${unseen.join("; ")}`)}
+        {unseen.length > 0 && <small>Not observed: {typeset(unseen.join(" "))}</small>}
       </p>
     </Verdict>
   );

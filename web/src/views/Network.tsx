@@ -8,7 +8,7 @@ import { type Graph, layout } from "../network/layout";
 import { LinkDetail } from "../network/LinkDetail";
 import { levelOf, metricNames, metricOf } from "../network/metrics";
 import { NetworkMap } from "../network/NetworkMap";
-import { sliceAt, TimeSlider } from "../network/TimeSlider";
+import { recorded, sliceAt, TimeSlider } from "../network/TimeSlider";
 import { Answered, FailureNotice } from "../parts/Answered";
 import { Card, Empty, Warnings } from "../parts/Card";
 import { Choice, chosen } from "../parts/Choice";
@@ -38,8 +38,10 @@ const allLinks: Load<Links> = async (params, signal) => {
 function shapeOf({ nodes, links }: Links): string {
   const byName = new Intl.Collator("en", { numeric: true });
   const pairs = new Set(links.flatMap(({ at }) => (at.next_id ? [at.node_id, at.next_id].toSorted().join(" ") : [])));
+  // Traffic enters the network at a node that no link leads to.
+  const reached = new Set(links.map(({ at }) => at.next_id));
   return JSON.stringify({
-    nodes: nodes.toSorted((a, b) => byName.compare(a.name, b.name)).map(({ id, edge }) => ({ id, edge })),
+    nodes: nodes.toSorted((a, b) => byName.compare(a.name, b.name)).map(({ id, edge }) => ({ id, edge: edge || !reached.has(id) })),
     links: [...pairs].toSorted().map((pair) => pair.split(" ")),
   });
 }
@@ -53,10 +55,11 @@ function during(whole: Link[], slice: Link[]): Link[] {
 
 function Topology({ whole, params }: { whole: Links; params: Params }) {
   const range = rangeOf(params);
-  const span = sliceAt(whole.range, params.at);
+  const status = useAnswer("status", range).data;
+  const covered = recorded(whole.range, status?.history.span);
+  const span = status && sliceAt(covered, params.at);
   const sliced = span ? { since: span.start, until: span.end } : range;
   const slice = useLoaded("links", sliced, allLinks, { skip: !span });
-  const incidents = useAnswer("incidents", { since: params.since ?? (whole.live && !params.until ? "15m" : undefined), until: params.until, order: "newest", limit: "30" });
   const shape = useMemo(() => shapeOf(whole), [whole]);
   const placed = useMemo(() => layout(JSON.parse(shape) as Graph), [shape]);
   const links = useMemo(() => (slice.data || slice.failure ? during(whole.links, slice.data?.links ?? []) : whole.links), [whole, slice.data, slice.failure]);
@@ -95,7 +98,7 @@ function Topology({ whole, params }: { whole: Links; params: Params }) {
           <div aria-busy={slice.pending}>
             <NetworkMap nodes={whole.nodes} links={links} layout={placed} metric={metric} selected={selected} selectedNode={selectedNode?.id} onLink={(l) => amend(placeParams(l.at))} onNode={(n) => find(n.id)} />
           </div>
-          <TimeSlider range={whole.range} at={params.at} incidents={incidents.data?.incidents ?? []} />
+          <TimeSlider range={covered} at={params.at} incidents={status?.incidents ?? []} />
         </Card>
         <Card title={selectedNode && !onLink ? `Links from ${spoken("node", selectedNode.name)}` : "Worst links"}>
           <Table

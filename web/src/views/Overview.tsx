@@ -1,7 +1,7 @@
 import { useAnswer } from "../api/answer";
 import { contact, tick } from "../api/live";
 import type { SLO, Standing, Status } from "../api/schema";
-import { bytes, count, moment, plural, seconds } from "../format";
+import { bytes, count, moment, plural, seconds, typeset } from "../format";
 import { incidentHref, IncidentList } from "../incident/IncidentList";
 import { Answered } from "../parts/Answered";
 import { Card, Empty, Verdict, Warnings } from "../parts/Card";
@@ -62,7 +62,7 @@ function Lead({ status, present, lost }: { status: Status; present?: Standing[];
     <Verdict {...headline(status, present)}>
       {newest && (
         <p>
-          {newest.verdict} <a href={incidentHref(newest.id)}>See why →</a>
+          {typeset(newest.verdict)} <a href={incidentHref(newest.id)}>See why →</a>
         </p>
       )}
       {!status.history.span && (
