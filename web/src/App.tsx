@@ -43,7 +43,7 @@ function Contact() {
   const state = useStore(contact);
   const now = useStore(tick)?.now;
   const time = now ? `${clock(seconds(now))} UTC` : "";
-  const text = { connecting: "Connecting…", capture: "Capture", live: "Live", lost: time ? "No contact since" : "No contact" }[state];
+  const text = { connecting: "Connecting…", capture: "Capture", live: "Live", polling: "Polling", lost: time ? "No contact since" : "No contact" }[state];
   return (
     <span class={`contact ${state}`}>
       <span role="status">{text}</span> <time>{time}</time>

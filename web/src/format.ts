@@ -30,7 +30,7 @@ export const sentence = (text: string): string => text.charAt(0).toUpperCase() +
 export const measured = (value: number | null | undefined, format: (n: number) => string): string => (value == null ? "–" : format(value));
 
 /** The server writes for terminals. */
-export const typeset = (text: string): string => text.replaceAll(" -> ", " → ").replaceAll(/(?<=\d)us\b/g, "µs");
+export const typeset = (text: string): string => text.replaceAll(" -> ", " → ").replaceAll(/(?<=[ (][\d.]+)us\b/g, "µs");
 
 export const seconds = (time: string): number => Date.parse(time) / 1000;
 export const iso = (t: number): string => new Date(Math.round(t * 1000)).toISOString();

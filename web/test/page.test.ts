@@ -51,7 +51,8 @@ describe("a capture", () => {
     on(server.url, async (page) => {
       await shows(card(page, "Verdict"), "checkout broke");
       await shows(card(page, "Objectives").getByRole("listitem"), /broken\s*checkout/);
-      await shows(card(page, "Objectives").getByRole("listitem"), /met\s*search/);
+      // Hop stacks come only from packets that arrive, so a loss target cannot be judged.
+      await shows(card(page, "Objectives").getByRole("listitem"), /unknown\s*search.*Cannot judge/);
       const focused = () => page.evaluate(() => document.activeElement?.textContent);
       for (let presses = 0; (await focused()) !== "See why →"; presses++) {
         assert.ok(presses < 20, "Tab does not reach the incident");
@@ -208,6 +209,17 @@ describe("a live collector", () => {
         assert.equal(await page.locator(".met").count(), 0, view);
       }
     });
+  });
+
+  test("whose stream is cut off is still followed", async (t) => {
+    const server = await start(serve("polled"));
+    t.after(server.stop);
+    await on(server.url, async (page) => {
+      await page.route("**/stream", (route) => route.abort());
+      await page.reload();
+      await shows(page.getByRole("status"), "Polling");
+      await shows(card(page, "Verdict"), "No telemetry has arrived");
+    }, { expect: /ERR_FAILED/ });
   });
 
   test("in the demo shows a fault from a button without a reload, and no green once it has gone", async (t) => {

@@ -1,11 +1,13 @@
 // The collector's event stream: its pulse, and word of incidents.
 import { Store } from "../store";
+import { ask } from "./client";
 import type { Incident, Tick } from "./schema";
 
 /** Ticks come every second, so after this long the page is out of date. */
 const silenceMs = 6000;
 
-export const contact = new Store<"connecting" | "live" | "capture" | "lost">("connecting");
+/** "polling" is a server that answers, but whose stream is full or held up by a proxy. */
+export const contact = new Store<"connecting" | "live" | "capture" | "polling" | "lost">("connecting");
 export const tick = new Store<Tick | undefined>(undefined);
 /** The incident that last opened, changed or closed. */
 export const lastIncident = new Store<Incident | undefined>(undefined);
@@ -22,7 +24,15 @@ export function listen(): () => void {
   const expectTick = () => {
     clearTimeout(watchdog);
     watchdog = window.setTimeout(() => {
-      contact.set("lost");
+      const last = tick.value;
+      ask("session", {}, AbortSignal.timeout(silenceMs / 2)).then(
+        () => {
+          if (tick.value !== last) return;
+          tick.set(undefined);
+          contact.set("polling");
+        },
+        () => tick.value === last && contact.set("lost"),
+      );
       open();
     }, silenceMs);
   };

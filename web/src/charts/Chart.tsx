@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import uPlot from "uplot";
 import type { Series } from "../api/schema";
-import { measured } from "../format";
+import { count, measured } from "../format";
 import { colour } from "../theme";
 import { peak, type Times } from "./axis";
 import { type Drawing, Plot, useGroup } from "./Plot";
@@ -89,7 +89,8 @@ function draw(times: Times, lines: Line[], limits: Limit[], format: Drawing["for
   const x = Array.from({ length: times.points * 2 }, (_, i) => times.start + (Math.floor(i / 2) + (i % 2) * 0.999) * times.step);
   return {
     top: Math.max(highest * 1.08, ...near.map((limit) => limit.value * 1.22)),
-    format,
+    // Half a packet is not worth a label.
+    format: (value) => (format === count && !Number.isInteger(value) ? "" : format(value)),
     data: { x, y: columns.map((values) => values.flatMap((v) => [v, v])), series: () => [...layers, ...over].map(styleOf) },
     paint: (plot) => near.forEach((limit) => drawLimit(plot, limit)),
   };

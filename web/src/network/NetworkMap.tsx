@@ -84,6 +84,7 @@ export function NetworkMap({ nodes, links, layout, metric, selected, selectedNod
       const at = place(node.id);
       return at && at.x > -40 && at.x < width + 40 && at.y > -20 && at.y < height + 20;
     });
+    visible.sort((a, b) => want(a) - want(b)); // the troubled ones are drawn last
     const lines = levels.map((level) => outline(segments.filter((s) => s.level === level)));
     return { place, segments, lines, want, visible, labelled: named(visible, place, want) };
   }, [nodes, links, layout, metric, selectedNode, view, width, height, boxes]);

@@ -37,6 +37,17 @@ export function Empty({ title, children }: { title: string; children?: Component
   );
 }
 
+export function Bullets({ of }: { of: string[] }) {
+  if (of.length === 0) return null;
+  return (
+    <ul class="bullets">
+      {of.map((text, i) => (
+        <li key={i}>{typeset(text)}</li>
+      ))}
+    </ul>
+  );
+}
+
 export function Warnings({ of }: { of: string[] }) {
   return (
     <>

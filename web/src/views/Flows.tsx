@@ -6,12 +6,13 @@ import { Journeys } from "../flows/Journeys";
 import { plural, typeset } from "../format";
 import { incidentHref } from "../incident/IncidentList";
 import { Answered } from "../parts/Answered";
-import { Card, Empty, Verdict, Warnings } from "../parts/Card";
+import { Bullets, Card, Empty, Verdict, Warnings } from "../parts/Card";
 import { Choice, chosen } from "../parts/Choice";
 import { FilterForm } from "../parts/FilterForm";
 import { Toolbar } from "../parts/Toolbar";
 import { type Params, rangeOf } from "../route";
 
+const openFindings = 4;
 const groupings = { service: "Service", connection: "Connection", hosts: "Hosts" };
 const orders = { bytes: "Rate", delay: "Delay", lost: "Loss" };
 const states = { yes: "broken", maybe: "unknown", no: "met", unknown: "unknown" } as const;
@@ -20,21 +21,24 @@ function IsItTheNetwork({ assessment }: { assessment: Assessment }) {
   const { findings, incidents, not_observed: unseen } = assessment;
   return (
     <Verdict state={states[assessment.network]} title={assessment.answer}>
-      {findings.length > 0 && (
-        <ul class="bullets">
-          {findings.map((text) => (
-            <li key={text}>{typeset(text)}</li>
-          ))}
-        </ul>
+      {findings.length > openFindings ? (
+        <details>
+          <summary>{plural(findings.length, "finding")}</summary>
+          <Bullets of={findings} />
+        </details>
+      ) : (
+        <Bullets of={findings} />
       )}
-      <p class="muted">
-        {incidents.slice(-8).map((id) => (
-          <a key={id} class="chip" href={incidentHref(id)}>
-            Incident {id}
-          </a>
-        ))}
-        {unseen.length > 0 && <small>Not observed: {typeset(unseen.join(" "))}</small>}
-      </p>
+      {incidents.length > 0 && (
+        <div class="aside">
+          {incidents.slice(-8).map((id) => (
+            <a key={id} class="chip" href={incidentHref(id)}>
+              Incident {id}
+            </a>
+          ))}
+        </div>
+      )}
+      {unseen.length > 0 && <small>Not observed: {typeset(unseen.join(" "))}</small>}
     </Verdict>
   );
 }

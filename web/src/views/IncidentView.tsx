@@ -11,8 +11,8 @@ import { href, type Params, rangeOf } from "../route";
 const settling = 35;
 
 function growing({ incident }: Timeline): boolean {
-  const now = tick.value?.now;
-  return incident.open || !now || seconds(now) < seconds(incident.end) + Math.max(settling, length(incident));
+  const now = tick.value?.now ?? new Date().toISOString();
+  return incident.open || seconds(now) < seconds(incident.end) + Math.max(settling, length(incident));
 }
 
 export function IncidentView({ id, params }: { id: string; params: Params }) {

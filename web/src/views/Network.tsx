@@ -63,7 +63,8 @@ function Topology({ whole, params }: { whole: Links; params: Params }) {
   const shape = useMemo(() => shapeOf(whole), [whole]);
   const placed = useMemo(() => layout(JSON.parse(shape) as Graph), [shape]);
   const links = useMemo(() => (slice.data || slice.failure ? during(whole.links, slice.data?.links ?? []) : whole.links), [whole, slice.data, slice.failure]);
-  const metricName = chosen(params.metric, metricNames);
+  const timed = whole.links.some((l) => l.delay_max_ns !== undefined);
+  const metricName = chosen(params.metric ?? (timed ? "delay" : "load"), metricNames);
   const metric = useMemo(() => metricOf(metricName, links), [metricName, links]);
 
   const { node, port, next } = params;
@@ -71,7 +72,7 @@ function Topology({ whole, params }: { whole: Links; params: Params }) {
   const onLink = Boolean(port || next);
   const selected = ({ at }: Link) => at.node_id === selectedNode?.id && (!port || String(at.port_id) === port || at.port === port) && (!next || at.next_id === next);
   const link = onLink ? links.find(selected) : undefined;
-  const ranked = (node && !onLink ? links.filter(selected) : links).toSorted((a, b) => (metric.value(b) ?? -1) - (metric.value(a) ?? -1));
+  const ranked = (node && !onLink ? links.filter(selected) : links).toSorted((a, b) => (metric.value(b) ?? -1) - (metric.value(a) ?? -1) || b.incidents.length - a.incidents.length);
   const detail = useRef<HTMLDivElement>(null);
   useEffect(() => detail.current?.scrollIntoView({ block: "nearest" }), [node, port, next]);
   const find = (name: string) => amend({ node: name.trim(), port: undefined, next: undefined });
@@ -91,7 +92,7 @@ function Topology({ whole, params }: { whole: Links; params: Params }) {
                   <option key={n.id}>{n.name}</option>
                 ))}
               </datalist>
-              <Choice label="Colour by" param="metric" params={params} options={metricNames} />
+              <Choice label="Colour by" param="metric" params={{ metric: metricName }} options={metricNames} />
             </>
           }
         >

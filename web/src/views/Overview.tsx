@@ -4,7 +4,7 @@ import type { SLO, Standing, Status } from "../api/schema";
 import { bytes, count, moment, plural, seconds, typeset } from "../format";
 import { incidentHref, IncidentList } from "../incident/IncidentList";
 import { Answered } from "../parts/Answered";
-import { Card, Empty, Verdict, Warnings } from "../parts/Card";
+import { Bullets, Card, Empty, Verdict, Warnings } from "../parts/Card";
 import { Objectives } from "../parts/Objectives";
 import { StateBadge } from "../parts/State";
 import { Toolbar } from "../parts/Toolbar";
@@ -23,13 +23,7 @@ function Health({ status, range, lost }: { status: Status; range: Params; lost: 
     <Card title="Telemetry" aside={<a href={href("/telemetry", range)}>Every sender</a>}>
       <div class="padded">
         <StateBadge state={sound && !lost ? "met" : "unknown"} label={lost ? "Out of contact" : label} />
-        {telemetry.problems.length > 0 && (
-          <ul class="bullets">
-            {telemetry.problems.map((text) => (
-              <li key={text}>{text}</li>
-            ))}
-          </ul>
-        )}
+        <Bullets of={telemetry.problems} />
         <dl class="pairs">
           <dt>Senders reporting</dt>
           <dd>
@@ -65,7 +59,7 @@ function Lead({ status, present, lost }: { status: Status; present?: Standing[];
           {typeset(newest.verdict)} <a href={incidentHref(newest.id)}>See why →</a>
         </p>
       )}
-      {!status.history.span && (
+      {status.live && !status.history.span && (
         <p>
           Point your nodes' reports at this collector; <a href="#/telemetry">Telemetry</a> shows where it listens. To see the page at work first, run{" "}
           <code>hopsight demo</code>.

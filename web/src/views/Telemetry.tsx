@@ -17,7 +17,7 @@ const senderColumns: Column<Sender>[] = [
     cell: (s) => (
       <span class="flow">
         <b>{spoken("node", s.name)}</b>
-        <small>{s.address}</small>
+        {s.address !== s.name && <small>{s.address}</small>}
       </span>
     ),
   },

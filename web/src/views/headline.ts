@@ -16,7 +16,7 @@ export function headline(status: Status, present?: Standing[]): { state: State; 
   const { senders, silent } = status.telemetry;
   if (broken.length) return { state: "broken", title: `${names(broken)} ${present ? `${broken.length > 1 ? "are" : "is"} broken now` : "broke"}.` };
   if (present && open) return { state: "broken", title: `${plural(open, "incident")} ${open > 1 ? "are" : "is"} open.` };
-  if (!status.history.span) return { state: "unknown", title: "No telemetry has arrived yet." };
+  if (!status.history.span) return { state: "unknown", title: status.live ? "No telemetry has arrived yet." : "The capture holds no telemetry." };
   if (present && senders > 0 && silent === senders) return { state: "unknown", title: "Cannot tell: every sender has gone silent." };
   if (status.state === "broken") {
     const earlier = status.slos.filter((s) => s.state === "broken");
@@ -26,7 +26,7 @@ export function headline(status: Status, present?: Standing[]): { state: State; 
   }
   if (unknown.length) return { state: "unknown", title: `${names(unknown)} cannot be judged.` };
   if (status.state === "unknown") return { state: "unknown", title: "Nothing is known to have broken, but there is too little telemetry for this range." };
-  if (!slos.length) return { state: "met", title: "No incidents. No objectives are set." };
+  if (!slos.length) return { state: "met", title: "No drop, loop or lasting queue was found. With no objectives set, delay is not judged." };
   const all = slos.length > 1 ? `All ${count(slos.length)} objectives` : names(slos);
   return { state: "met", title: `${all} ${present ? (slos.length > 1 ? "are" : "is") : slos.length > 1 ? "were" : "was"} met.` };
 }
