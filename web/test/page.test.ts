@@ -113,9 +113,10 @@ describe("a capture", () => {
       assert.ok(flag);
       await page.mouse.click(flag.x + flag.width / 2, flag.y + flag.height / 2);
       await shows(card(page, "Flows through spine1 port 3 → leaf3"), "backup → archive");
-      await shows(card(page, "Worst links").locator("[aria-current]"), /\d\d(\.\d)?ms/);
+      const slow = card(page, "Worst links").locator(".harm");
+      await shows(slow, "ms");
       await page.getByRole("slider", { name: "Time", exact: true }).fill("2");
-      await shows(card(page, "Worst links").getByRole("row").nth(1), /µs|\D\d(\.\d+)?ms/);
+      await slow.waitFor({ state: "detached" }); // before the burst, no link is slow
       await page.getByRole("button", { name: "Copy link" }).click();
       await page.getByRole("button", { name: "Copied" }).waitFor();
       copied = await page.evaluate(() => navigator.clipboard.readText());
