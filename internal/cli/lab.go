@@ -16,6 +16,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/lab"
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/page"
 	"github.com/hopsight/hopsight/internal/scenario"
 )
 
@@ -72,6 +73,7 @@ func (f *labFlags) start(ctx context.Context, cmd *cobra.Command, name string) (
 	if o.Scenario = whole; !f.full {
 		o.Scenario = lab.Shorten(whole)
 	}
+	o.Page = page.Handler()
 	var printing sync.Mutex
 	o.Progress = func(text string) {
 		printing.Lock()
