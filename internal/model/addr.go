@@ -58,6 +58,15 @@ func NodeID(id uint64) Node { return Node{Hi: numbered, Lo: id} }
 // NodeAt returns the node that is known only by its address.
 func NodeAt(a Addr) Node { return Node(a) }
 
+// onPath is the prefix of nodes that have neither an id nor an address.
+const onPath = numbered | 1
+
+// NodeOnPath returns a node known only as the hop-th, from 1, on the way
+// between two numbered nodes. The code tells such ways apart.
+func NodeOnPath(from, to, code uint16, hop uint8) Node {
+	return Node{Hi: onPath, Lo: uint64(from)<<40 | uint64(to)<<24 | uint64(code)<<8 | uint64(hop)}
+}
+
 // ParseNode reads what [Node.String] writes.
 func ParseNode(text string) (Node, error) {
 	if text == "" {
@@ -65,6 +74,11 @@ func ParseNode(text string) (Node, error) {
 	}
 	if id, err := strconv.ParseUint(text, 10, 64); err == nil {
 		return NodeID(id), nil
+	}
+	var from, to, code uint16
+	var hop uint8
+	if n, _ := fmt.Sscanf(text, "hop%d(%d>%d/%d)", &hop, &from, &to, &code); n >= 3 && NodeOnPath(from, to, code, hop).String() == text {
+		return NodeOnPath(from, to, code, hop), nil
 	}
 	ip, err := netip.ParseAddr(text)
 	if err != nil {
@@ -79,7 +93,7 @@ func (n Node) Known() bool { return n != Node{} }
 // ID returns the node's id, if it has one.
 func (n Node) ID() (uint64, bool) { return n.Lo, n.Hi == numbered }
 
-// String returns the id in decimal, the address, or "" for the zero Node.
+// String returns the id in decimal, the address, the place on a path, or "" for the zero Node.
 func (n Node) String() string {
 	if id, ok := n.ID(); ok {
 		return strconv.FormatUint(id, 10)
@@ -87,7 +101,14 @@ func (n Node) String() string {
 	if !n.Known() {
 		return ""
 	}
-	return Addr(n).String()
+	if n.Hi != onPath {
+		return Addr(n).String()
+	}
+	text := fmt.Sprintf("hop%d(%d>%d", uint8(n.Lo), uint16(n.Lo>>40), uint16(n.Lo>>24))
+	if code := uint16(n.Lo >> 8); code != 0 {
+		text += "/" + strconv.Itoa(int(code))
+	}
+	return text + ")"
 }
 
 // Compare orders nodes numerically.

@@ -57,7 +57,7 @@ func TestServiceDropsTheEphemeralPort(t *testing.T) {
 }
 
 func TestNodesSurviveText(t *testing.T) {
-	for _, n := range []Node{{}, NodeID(0), NodeID(math.MaxUint64), NodeAt(AddrOf(netip.MustParseAddr("192.0.2.1"))), NodeAt(AddrOf(netip.MustParseAddr("2001:db8::1")))} {
+	for _, n := range []Node{{}, NodeID(0), NodeOnPath(1, 3, 0, 2), NodeOnPath(1023, 65535, 7, 9), NodeID(math.MaxUint64), NodeAt(AddrOf(netip.MustParseAddr("192.0.2.1"))), NodeAt(AddrOf(netip.MustParseAddr("2001:db8::1")))} {
 		if got, err := ParseNode(n.String()); got != n || err != nil {
 			t.Errorf("%q reads back as %v, %v", n, got, err)
 		}

@@ -84,3 +84,11 @@ func TestAnEmptyResultHasListsAndNoNulls(t *testing.T) {
 		t.Errorf("%s, %v", text, err)
 	}
 }
+
+// The capture's second switch is its bottleneck, and its neighbours mark their queues too.
+func TestAHopWithNoNameIsNotConfusedWithItsNeighbours(t *testing.T) {
+	r := analyzeShared(t, "data/captures/bmv2-intsight.pcap")
+	if len(r.Incidents) != 1 || r.Incidents[0].At.Node != "hop2(1>3)" || r.Incidents[0].Affected[0].Lost != 57 {
+		t.Errorf("incidents are %+v", r.Incidents)
+	}
+}

@@ -79,7 +79,7 @@ func (w *draft) sayPlace() {
 	case facts.hotFor > 0:
 		text = fmt.Sprintf("%s marked its queue as long for %s", w.At, model.FormatDuration(facts.hotFor))
 		if facts.late > 0 && len(w.e.candidates) <= 1 {
-			text += ", as no other hop on the late packets' path newly did"
+			text += ", more than any other hop on the late packets' path"
 		}
 	default:
 		return

@@ -125,6 +125,9 @@ func (d *Diagnoser) locateByMarks(v *slo.Victim) (finding, bool) {
 	for i := range v.Hops {
 		switch {
 		case !v.Path.Steps[i].Node.Known():
+			if v.Hops[i].Marks&(model.Contended|model.Worst) != 0 {
+				return finding{}, false // a hop with no name may be the one, so no named hop is blamed
+			}
 		case v.Hops[i].Marks&model.Contended != 0:
 			marked = append(marked, i)
 		case v.Hops[i].Delays == 0 && d.hotAt(v.Path.Place(i), v.Span) != nil:
@@ -137,17 +140,23 @@ func (d *Diagnoser) locateByMarks(v *slo.Victim) (finding, bool) {
 	if len(marked) == 0 {
 		return finding{}, false
 	}
-	// A queue that has stood since long before the victim suffered is not what changed.
-	onset := func(i int) time.Duration {
-		if e := d.hotAt(v.Path.Place(i), v.Span); e != nil && e.victims[v.Flow] == nil {
-			return max(v.Start.Sub(e.delay.hot.Start), 0)
+	// A queue that has stood since long before the victim suffered is not what
+	// changed. Of the rest, the one that stands longest is the bottleneck.
+	type rank struct{ old, stood time.Duration }
+	rankOf := func(i int) (r rank) {
+		if e := d.hotAt(v.Path.Place(i), v.Span); e != nil {
+			if r.stood = e.delay.hotFor; e.victims[v.Flow] == nil {
+				r.old = max(v.Start.Sub(e.delay.hot.Start), 0).Truncate(time.Second)
+			}
 		}
-		return 0
+		return r
 	}
-	slices.SortStableFunc(marked, func(a, b int) int { return cmp.Compare(onset(a)/time.Second, onset(b)/time.Second) })
-	f := finding{kind: delayed, place: v.Path.Place(marked[0]), hop: marked[0]}
+	slices.SortStableFunc(marked, func(a, b int) int {
+		return cmp.Or(cmp.Compare(rankOf(a).old, rankOf(b).old), cmp.Compare(rankOf(b).stood, rankOf(a).stood))
+	})
+	f, first := finding{kind: delayed, place: v.Path.Place(marked[0]), hop: marked[0]}, rankOf(marked[0])
 	for _, i := range marked[1:] {
-		if onset(i) < onset(marked[0])+time.Second {
+		if r := rankOf(i); r.old == first.old && float64(r.stood) >= tieShare*float64(first.stood) {
 			f.ties = append(f.ties, v.Path.Place(i))
 		}
 	}

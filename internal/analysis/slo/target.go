@@ -40,7 +40,7 @@ func targetsOf(o *model.Objective) []*target {
 	for i, l := range o.Latency {
 		text := l.Statistic() + " < " + model.FormatDuration(l.Limit)
 		if l.Limit == 0 {
-			text = "within the sender's own delay limit"
+			text = "the sender's own delay limit"
 		}
 		targets = append(targets, &target{kind: model.LatencyKind, text: text, index: i})
 	}

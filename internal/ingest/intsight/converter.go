@@ -42,7 +42,9 @@ func (c *Converter) Row(arrival model.Time, r *wire.Report) *model.FlowRow {
 	// Both bounds hold, and either clock may have been learned from late reports alone.
 	start := min(first.start(int64(r.Epoch)), last.start(int64(r.EgressEpoch)+1), arrival.Add(-wire.Epoch))
 
-	setRow(&c.row, r, c.paths.get(endsOf(r), ends.steps), max(start, 0))
+	way := endsOf(r)
+	way.code = r.Code
+	setRow(&c.row, r, c.paths.get(way, ends.placedSteps), max(start, 0))
 	c.row.Flow = numberedFlow(r)
 	c.row.Tallies = append(c.row.Tallies, model.Tally{Late: uint64(r.HighDelays)})
 	last.sendsCalm = last.sendsCalm || !eventful(r)

@@ -33,7 +33,7 @@ func TestConverterRow(t *testing.T) {
 	c := NewConverter()
 	row := c.Row(at(101), r)
 	steps := row.Path.Steps
-	if row.Flow != model.FlowNumbered(node(1), node(3), 7) || steps[0].Node != node(1) || steps[1].Node.Known() || steps[2].Node != node(3) {
+	if row.Flow != model.FlowNumbered(node(1), node(3), 7) || steps[0].Node != node(1) || steps[1].Node.String() != "hop2(1>3)" || steps[2].Node != node(3) {
 		t.Errorf("flow %v on %v", row.Flow, steps)
 	}
 	if marks(row, model.Contended, "c") != "-c-" || row.Lost != 3 || row.Tallies[0] != (model.Tally{Late: 4}) || row.Sampling != model.WhenEventful {

@@ -52,9 +52,11 @@ func numberedFlow(r *wire.Report) model.Flow {
 type ends struct {
 	src, dst uint16
 	length   uint8
+	// code tells apart paths with the same ends. Only the Converter sets it.
+	code uint16
 }
 
-func endsOf(r *wire.Report) ends { return ends{r.Src, r.Dst, r.Length} }
+func endsOf(r *wire.Report) ends { return ends{src: r.Src, dst: r.Dst, length: r.Length} }
 
 // steps returns the path with only its first and last node known.
 func (e ends) steps() []model.Step {
@@ -64,6 +66,16 @@ func (e ends) steps() []model.Step {
 	}
 	steps[0].Node = node(e.src)
 	steps[len(steps)-1].Node = node(e.dst)
+	return steps
+}
+
+// placedSteps is steps, with the hops between known by their place on the path,
+// so that trouble at one of them is not laid on a neighbour that has a name.
+func (e ends) placedSteps() []model.Step {
+	steps := e.steps()
+	for i := 1; i < len(steps)-1; i++ {
+		steps[i].Node = model.NodeOnPath(e.src, e.dst, e.code, uint8(i+1))
+	}
 	return steps
 }
 
