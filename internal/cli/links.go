@@ -11,8 +11,8 @@ func newLinksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "links [FILTER]",
 		Short: "Show each link's load, delay and loss, or its microbursts",
-		Long: "Links lists the egress ports that the telemetry shows. With --node it adds each port's largest flows, which\n" +
-			"shows why ECMP is uneven. With a filter it counts only the traffic that matches.\n\n" + filterHelp,
+		Long: "Links lists the egress ports that the telemetry shows. With --node it adds each port's largest flows.\n" +
+			"With a filter it counts only the traffic that matches.\n\n" + filterHelp,
 		Example: `  hopsight links --sort loss --since 1h
   hopsight links --node leaf3
   hopsight links --bursts --node leaf6 --since 5m`,

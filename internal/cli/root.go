@@ -59,7 +59,7 @@ func newRoot() *cobra.Command {
 
 	// Ask what happened.
 	root.AddCommand(newStatusCommand(), newIncidentsCommand(), newWhyCommand(), newFlowsCommand(), newDropsCommand())
-	root.AddCommand(newLinksCommand(), newTraceCommand(), newDiffCommand(), newDoctorCommand())
+	root.AddCommand(newLinksCommand(), newECMPCommand(), newPausesCommand(), newTraceCommand(), newDiffCommand(), newDoctorCommand())
 
 	// Try it out and plan.
 	root.AddCommand(newDemoCommand())

@@ -15,12 +15,15 @@ func newTraceCommand() *cobra.Command {
 			"Where the telemetry counts packets instead of reporting each, it shows the paths and their totals.\n\n" + filterHelp,
 		Example: `  hopsight trace host 10.1.2.3 and tcp port 5432 --limit 1
   hopsight trace --verdict dropped --since 1h
-  hopsight trace --read reports.pcap node spine2`,
+  hopsight trace --read reports.pcap node spine2
+  hopsight trace --kept protocol --limit 1000 --pcap headers.pcap`,
 	}
 	a := newAsker(cmd)
 	a.rangeFlags(recentOrAll)
 	a.listFlags(5)
 	a.param("verdict", "", "only packets with this `END`: delivered, dropped, looped or unknown")
+	a.param("kept", "", "only packets kept for this `REASON`: example, abnormal, marked or protocol")
+	pcap := cmd.Flags().String("pcap", "", "also write the headers of the mirrored packets listed to a new `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := a.connect(args); err != nil {
 			return err
@@ -33,8 +36,13 @@ func newTraceCommand() *cobra.Command {
 		if err := a.Ask(cmd.Context(), "journeys", params, &trace.Journeys); err != nil {
 			return err
 		}
+		if *pcap != "" {
+			if err := exportHeaders(cmd, *pcap, &trace.Journeys); err != nil {
+				return err
+			}
+		}
 		var totals query.FlowSeries
-		if len(trace.Journeys.Journeys) == 0 && !params.Has("verdict") {
+		if len(trace.Journeys.Journeys) == 0 && !params.Has("verdict") && !params.Has("kept") {
 			params.Del("limit")
 			params.Set("points", "1")
 			if err := a.Ask(cmd.Context(), "flows/series", params, &totals); err != nil {

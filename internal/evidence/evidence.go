@@ -129,6 +129,10 @@ func (d *dossier) files() ([]file, error) {
 		{"journeys.json", "Kept packets, hop by hop, with no payload: " + of(len(d.journeys.Journeys), d.journeys.Page) + ".", asJSON(&d.journeys)},
 		{"telemetry.json", "Each sender's reports received and lost around the incident.", asJSON(&d.doctor)},
 	}
+	pcap, frames, err := Headers(d.journeys.Journeys)
+	if errs = append(errs, err); frames > 0 {
+		files = append(files, file{"headers.pcap", "The headers of the " + model.Plural(frames, "mirrored packet") + " in journeys.json, with no payload.", pcap})
+	}
 	return append([]file{{name: "summary.md", data: d.summary(files)}}, files...), errors.Join(errs...)
 }
 

@@ -122,15 +122,22 @@ const (
 	Abnormal
 	// Marked carried the debug mark.
 	Marked
+	// Protocol is a pause frame, BGP or a RoCE NACK.
+	Protocol
 )
 
-func (i Interest) String() string { return word(i, "ordinary", "example", "abnormal", "marked") }
+func (i Interest) String() string {
+	return word(i, "ordinary", "example", "abnormal", "marked", "protocol")
+}
 
 // Journey is one packet's way through the network.
 type Journey struct {
 	Time Time // when it entered the network, as nearly as its records show
 	Flow Flow
 	Hops []Hop // in travel order
+	// Header is the start of a mirrored packet's Ethernet frame, up to the end
+	// of its innermost headers. It never holds payload.
+	Header []byte
 	// Length is the packet's IP length without telemetry, or 0 if not known.
 	Length uint32
 	// Weight is how many packets this one stands for. Zero counts as one.
@@ -153,7 +160,7 @@ type Journey struct {
 // Clone returns a copy that shares no memory.
 func (j *Journey) Clone() Journey {
 	c := *j
-	c.Hops = slices.Clone(j.Hops)
+	c.Hops, c.Header = slices.Clone(j.Hops), slices.Clone(j.Header)
 	return c
 }
 
@@ -183,6 +190,8 @@ type Sighting struct {
 	Packet uint64
 	// TTL is the packet's TTL or hop limit where it was seen.
 	TTL uint8
+	// OuterTTL is the TTL of the tunnel around a mirrored packet, or 0 if there is none.
+	OuterTTL uint8
 }
 
 // word names a small enumeration, and survives a number from a later release.

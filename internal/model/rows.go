@@ -120,9 +120,16 @@ const (
 	LoopEvent
 	// PathChangeEvent is a flow that left one path for another.
 	PathChangeEvent
+	// PauseEvent is pause frames, and NackEvent RoCE NACKs. They are placed
+	// where they were first seen, and Reason says what they said.
+	PauseEvent
+	NackEvent
 )
 
-func (k EventKind) String() string { return word(k, "drop", "loop", "path-change") }
+func (k EventKind) String() string { return word(k, "drop", "loop", "path-change", "pause", "nack") }
+
+// IsLoss reports whether events of this kind count lost packets.
+func (k EventKind) IsLoss() bool { return k == DropEvent || k == LoopEvent }
 
 // Event is something that happened to Count packets at one place. Lost
 // packets are also in a flow row where their flow is known, so events give

@@ -110,6 +110,8 @@ func (a *asking) findDrops(q store.Scan) (found foundDrops) {
 	scan(a, a.store.Events, q, func(e *model.Event) {
 		if e.Kind == model.PathChangeEvent {
 			found.moves++
+		}
+		if !e.Kind.IsLoss() {
 			return
 		}
 		t := tallies.at(a, dropKey{e.Kind, e.Drop}, "kinds of drop")

@@ -6,7 +6,7 @@ import (
 	"github.com/hopsight/hopsight/internal/model"
 )
 
-// Events is drops, loops and path changes as they were recorded.
+// Events is drops, loops, path changes, pauses and NACKs as they were recorded.
 type Events struct {
 	Events []Event `json:"events"`
 	Page   Page    `json:"page"`
@@ -16,12 +16,12 @@ type Events struct {
 // Event is something that happened to count packets at one place.
 type Event struct {
 	model.Span
-	// One of drop, loop and path-change.
+	// One of drop, loop, path-change, pause and nack.
 	Kind string  `json:"kind"`
 	Flow FlowRef `json:"flow"`
 	// For a path change, where the old path left the node at which the two part.
 	At model.PlaceLabel `json:"at"`
-	// Absent on a path change.
+	// Only on a drop or a loop.
 	How    How    `json:"how,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	Count  uint64 `json:"count"`
@@ -50,7 +50,7 @@ func (a *asking) events() *Events {
 	for _, e := range found {
 		event := Event{Span: e.Span, Kind: e.Kind.String(), Flow: a.ref(e.Flow), At: e.At.Label(a.names),
 			Count: e.Count, Of: e.Of, Path: a.route(e.Path), Before: a.route(e.Before)}
-		if e.Kind != model.PathChangeEvent {
+		if event.Reason = e.Reason; e.Kind.IsLoss() {
 			event.How, event.Reason = howOf(e.Drop), reasonOf(e.Drop)
 		}
 		out.Events = append(out.Events, event)

@@ -2,12 +2,15 @@ package query
 
 import (
 	"cmp"
+	"encoding/hex"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/wire/packet"
+	"github.com/hopsight/hopsight/internal/wire/signal"
 )
 
-// Journeys is single packets. Only dropped, looped, late and marked ones, and a few examples of each flow, are kept.
+// Journeys is single packets. Only dropped, looped, late, marked and protocol ones, and a few examples of each flow, are kept.
 type Journeys struct {
 	Journeys []Journey `json:"journeys"`
 	Page     Page      `json:"page"`
@@ -20,7 +23,7 @@ type Journey struct {
 	Flow FlowRef    `json:"flow"`
 	// One of delivered, dropped, looped and unknown.
 	Verdict string `json:"verdict"`
-	// Why it was kept: example, abnormal or marked.
+	// Why it was kept: example, abnormal, marked or protocol.
 	Kept string       `json:"kept"`
 	Hops []JourneyHop `json:"hops"`
 	// True if hops are missing.
@@ -32,6 +35,10 @@ type Journey struct {
 	Measured string         `json:"measured"`
 	// Set on a dropped or looped packet.
 	Drop *Fate `json:"drop,omitempty"`
+	// What a protocol packet says, such as "BGP NOTIFICATION".
+	Says string `json:"says,omitempty"`
+	// A mirrored packet's Ethernet frame in hexadecimal, up to the end of its innermost headers. It has no payload.
+	Header string `json:"header,omitempty"`
 }
 
 // JourneyHop is what one node said of a packet. What it did not measure is absent.
@@ -60,7 +67,7 @@ func (a *asking) journeys() *Journeys {
 		return cmp.Or(cmp.Compare(k.Time, j.Time), j.Flow.Compare(k.Flow), cmp.Compare(j.Verdict, k.Verdict), cmp.Compare(j.Length, k.Length))
 	}}
 	scan(a, a.store.Journeys, a.selection(), func(j *model.Journey) {
-		if a.admits("verdict", j.Verdict.String()) {
+		if a.admits("verdict", j.Verdict.String()) && a.admits("kept", j.Interest.String()) {
 			newest.offer(j, (*model.Journey).Clone)
 		}
 	})
@@ -74,6 +81,11 @@ func (a *asking) journeys() *Journeys {
 
 func (a *asking) journey(j *model.Journey) Journey {
 	out := Journey{Time: j.Time, Flow: a.ref(j.Flow), Verdict: j.Verdict.String(), Kept: j.Interest.String(), Partial: j.Partial, Length: j.Length}
+	if len(j.Header) > 0 {
+		var p packet.Packet
+		signal.Innermost(&p, j.Header)
+		out.Says, out.Header = signal.Of(&p).String(), hex.EncodeToString(j.Header)
+	}
 	var sum time.Duration
 	timed := 0
 	for i, h := range j.Hops {

@@ -15,6 +15,14 @@ func Trace(w io.Writer, t *query.Journeys, colour bool) {
 	p := page{colour: colour}
 	for _, j := range t.Journeys {
 		text := fmt.Sprintf("%s  %s  %s", clockTime(j.Time, t.Range), j.Flow.String(), strings.ToUpper(j.Verdict))
+		switch {
+		case j.Says != "" && j.Flow.Src == "": // a frame that goes no further than its link
+			text = clockTime(j.Time, t.Range) + "  " + j.Says
+		case j.Says != "":
+			text += "  " + j.Says
+		case j.Kept == model.Marked.String():
+			text += "  (marked)"
+		}
 		p.WriteString(p.paint(bold, model.Printable(text)) + "\n")
 		rows := [][]string{{"NODE", "IN", "OUT", "DELAY", "QUEUE", ""}}
 		for _, h := range j.Hops {
@@ -30,7 +38,7 @@ func Trace(w io.Writer, t *query.Journeys, colour bool) {
 		p.table("  ", rows)
 		if j.Drop != nil {
 			p.sentence("  Lost at %s: %s, %s.", j.Drop.At, j.Drop.How, j.Drop.Reason)
-		} else if j.Partial {
+		} else if j.Partial && j.Flow.Src != "" {
 			p.sentence("  Some hops are missing.")
 		}
 		if j.Delay != nil {
@@ -43,7 +51,7 @@ func Trace(w io.Writer, t *query.Journeys, colour bool) {
 	} else {
 		p.sentence("Time on the links is not shown, as it would need two nodes' clocks to agree.")
 	}
-	p.sentence("Only dropped, looped, late and marked packets are kept, with a few examples of each flow.")
+	p.sentence("Only dropped, looped, late, marked and protocol packets are kept, with a few examples of each flow.")
 	p.covered(t.Scope, len(t.Journeys), t.Page)
 	p.writeTo(w)
 }

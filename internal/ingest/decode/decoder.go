@@ -45,9 +45,10 @@ func (Discard) Coverage(*model.Coverage) {}
 
 // Decoder is for one goroutine. It allocates only for a new sender or node.
 type Decoder struct {
-	cfg   *config.Config
-	out   Output
-	watch func(*Record)
+	cfg     *config.Config
+	mirrors config.Mirrors
+	out     Output
+	watch   func(*Record)
 
 	counts    counts
 	senders   senderTable
@@ -76,6 +77,7 @@ type Decoder struct {
 	ioam     ioam.Option
 	seen     observation
 	coverage model.Coverage
+	header   []byte
 }
 
 // arrival is how the packet in hand reached us.
@@ -111,7 +113,7 @@ func (d *Decoder) Reconfigure(cfg *config.Config) {
 	if cfg == nil {
 		cfg = &config.Config{}
 	}
-	d.cfg = cfg
+	d.cfg, d.mirrors = cfg, cfg.Mirrors.WithDefaults()
 	d.nodes.configure(cfg)
 	for _, s := range d.senders.all {
 		d.configure(s)

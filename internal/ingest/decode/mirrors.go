@@ -51,9 +51,8 @@ func (d *Decoder) mirrored(p *packet.Packet) bool {
 	case len(o.raw) > 0:
 		o.Kind, o.Partial = model.PathSoFar, true
 		d.emit(o)
-	case o.Flow.Kind != model.NoFlow:
-		o.Hops = append(o.Hops, model.Hop{Step: model.Step{Node: s.Node, In: model.NoPort, Out: model.NoPort}})
-		d.out.Sighting(&o.Sighting)
+	default:
+		d.sightCopy(s, &h, o)
 	}
 	return true
 }
@@ -68,6 +67,7 @@ func (d *Decoder) readCopy(frameType uint8, frame []byte) error {
 	q.reset()
 	for depth := 0; ; depth++ {
 		var err error
+		q.frame, q.bare = frame, frameType == mirror.FrameIP
 		switch frameType {
 		case mirror.FrameEthernet:
 			err = q.ParseEthernet(frame)
@@ -86,7 +86,8 @@ func (d *Decoder) readCopy(frameType uint8, frame []byte) error {
 			break
 		}
 		var inner mirror.Header
-		if frame, err = inner.Parse(q.Transport()); err != nil {
+		// Plain Ethernet in GRE is a user's tunnel, whose TTL tells the hops apart.
+		if frame, err = inner.Parse(q.Transport()); err != nil || inner.Kind == mirror.Bridged {
 			break
 		}
 		frameType = inner.FrameType

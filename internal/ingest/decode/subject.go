@@ -6,6 +6,7 @@ import (
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/packet"
+	"github.com/hopsight/hopsight/internal/wire/signal"
 )
 
 // maxTunnels bounds how deep a packet is unwrapped.
@@ -20,6 +21,11 @@ type subject struct {
 	hdr inthdr.Header
 	// tunnel is the outermost flow, if the packet was in a tunnel.
 	tunnel model.Flow
+	// outerTTL and outerDSCP are the outermost tunnel's, or 0.
+	outerTTL, outerDSCP uint8
+	// frame is the whole of a mirrored frame. bare says that it starts at its IP header.
+	frame []byte
+	bare  bool
 	// intAt is where the shim starts, and afterAt where a Geneve header ends.
 	intAt, afterAt int
 	// overhead is how many of the bytes in Packet.Length are telemetry.
@@ -33,6 +39,7 @@ type subject struct {
 
 func (q *subject) reset() {
 	q.hasINT, q.marker, q.rewritten, q.overhead, q.tunnel.Kind = false, false, false, 0, model.NoFlow
+	q.outerTTL, q.outerDSCP = 0, 0
 }
 
 // readQuoted finds the INT in a quoted packet, and the original packet under it.
@@ -181,12 +188,12 @@ func (q *subject) unwrap() bool {
 }
 
 func (q *subject) enter(etherType uint16, inner []byte) bool {
-	outer := q.Flow
+	outer, ttl, dscp := q.Flow, q.TTL, q.DSCP
 	if !q.Enter(etherType, inner) {
 		return false
 	}
 	if q.tunnel.Kind == model.NoFlow {
-		q.tunnel = outer
+		q.tunnel, q.outerTTL, q.outerDSCP = outer, ttl, dscp
 	}
 	q.overhead, q.rewritten = 0, false
 	return true
@@ -217,6 +224,9 @@ func (q *subject) fingerprint() uint64 {
 	case q.Flow.Proto != packet.ProtoUDP || q.FragmentAt != 0:
 		own = firstWord(t)
 	case len(t) < packet.UDPLen:
+	case signal.IsRoCE(&q.Packet):
+		// The opcode, queue pair and sequence number, without the congestion bits.
+		own = be.Uint64(q.Payload()[4:])&^(0xff<<56) | uint64(q.Payload()[0])<<56
 	case !q.rewritten && be.Uint16(t[udpChecksumAt:]) != 0:
 		own = uint64(be.Uint16(t[udpChecksumAt:]))
 	default:

@@ -13,6 +13,10 @@ func (r *Rollup) Journey(j *model.Journey) {
 		start := j.Time.Floor(r.slot)
 		r.current = model.Span{Start: start, End: start.Add(r.slot)}
 	}
+	if j.Interest == model.Protocol && j.Flow.Kind == model.NoFlow {
+		r.controlFrame(j)
+		return
+	}
 	lost := j.Verdict == model.Dropped || j.Verdict == model.Looped
 	partial := j.Partial || lost
 	f := r.flow(&j.Flow, j.Time)
@@ -39,6 +43,9 @@ func (r *Rollup) Journey(j *model.Journey) {
 			late = s.addDelay(delay, kind)
 		}
 		r.watchPath(f, s.via, model.Span{Start: j.Time, End: j.Time}, 1)
+	}
+	if j.Interest == model.Protocol {
+		r.signalEvent(j, f.key)
 	}
 	if interest := r.keeper.choose(&f.kept, j, lost || late); interest != model.Ordinary {
 		r.out.journey(j, interest, delay, kind)

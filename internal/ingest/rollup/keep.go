@@ -12,27 +12,36 @@ const (
 	exampleBurst, examplesPerTick  = 500, 10
 	abnormalBurst, abnormalPerTick = 2000, 100
 	markedBurst, markedPerTick     = 10000, 1000
+	protocolBurst, protocolPerTick = 2000, 100
 
 	// Each flow's share, renewed at this interval, leaves room for the others.
 	examplesPerFlow = 3
 	abnormalPerFlow = 10
+	protocolPerFlow = 100
 	shareEvery      = 2 * time.Second
 )
 
 // keptCount is what one flow has used of its share.
 type keptCount struct {
-	until              model.Time
-	examples, abnormal uint8
+	until                        model.Time
+	examples, abnormal, protocol uint8
 }
 
-type keeper struct{ examples, abnormal, marked int }
+type keeper struct {
+	examples, abnormal, marked, protocol int
+	// frames is the share of all the frames that are not IP.
+	frames keptCount
+}
 
-func newKeeper() keeper { return keeper{exampleBurst, abnormalBurst, markedBurst} }
+func newKeeper() keeper {
+	return keeper{examples: exampleBurst, abnormal: abnormalBurst, marked: markedBurst, protocol: protocolBurst}
+}
 
 func (k *keeper) refill() {
 	k.examples = min(k.examples+examplesPerTick, exampleBurst)
 	k.abnormal = min(k.abnormal+abnormalPerTick, abnormalBurst)
 	k.marked = min(k.marked+markedPerTick, markedBurst)
+	k.protocol = min(k.protocol+protocolPerTick, protocolBurst)
 }
 
 // choose returns why to keep the journey, or Ordinary to let it go.
@@ -42,7 +51,11 @@ func (k *keeper) choose(used *keptCount, j *model.Journey, suffered bool) model.
 		*used = keptCount{until: j.Time.Add(shareEvery), examples: min(used.examples, examplesPerFlow-1)}
 	}
 	switch {
-	case j.Interest >= model.Marked && k.marked > 0:
+	case j.Interest == model.Protocol && k.protocol > 0 && used.protocol < protocolPerFlow:
+		k.protocol--
+		used.protocol++
+		return j.Interest
+	case j.Interest == model.Marked && k.marked > 0:
 		k.marked--
 		return j.Interest
 	case suffered || j.Interest == model.Abnormal:

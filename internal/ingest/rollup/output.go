@@ -15,6 +15,7 @@ type output struct {
 	tallies  []model.Tally
 	stats    []model.HopStats
 	hops     []model.Hop
+	headers  []byte
 	portRows map[portKey]int32
 	events   map[eventKey]int
 }
@@ -42,6 +43,7 @@ func (o *output) reset() {
 	o.Flows, o.Ports, o.Events = o.Flows[:0], o.Ports[:0], o.Events[:0]
 	o.Journeys, o.Coverage = o.Journeys[:0], o.Coverage[:0]
 	o.bins, o.tallies, o.stats, o.hops = o.bins[:0], o.tallies[:0], o.stats[:0], o.hops[:0]
+	o.headers = o.headers[:0]
 	clear(o.portRows)
 	clear(o.events)
 }
@@ -131,6 +133,6 @@ func (o *output) event(e *model.Event) *model.Event {
 func (o *output) journey(j *model.Journey, interest model.Interest, delay time.Duration, kind model.DelayKind) {
 	kept := *j
 	kept.Interest, kept.Delay, kept.DelayKind = interest, delay, kind
-	kept.Hops = cut(&o.hops, j.Hops)
+	kept.Hops, kept.Header = cut(&o.hops, j.Hops), cut(&o.headers, j.Header)
 	o.Journeys = append(o.Journeys, kept)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/wire/signal"
 )
 
 const (
@@ -59,8 +60,9 @@ type Rollup struct {
 	paths pathTable
 	stats Stats
 
-	out    output
-	keeper keeper
+	out      output
+	keeper   keeper
+	wordings map[signal.Signal]string
 }
 
 // New returns a Rollup that hands its batches to emit.

@@ -34,7 +34,10 @@ func NewWriter(w io.Writer) *Writer {
 }
 
 // Write adds one frame.
-func (w *Writer) Write(t model.Time, frame []byte) error {
+func (w *Writer) Write(t model.Time, frame []byte) error { return w.WriteCut(t, frame, len(frame)) }
+
+// WriteCut adds the start of a frame that was length bytes long.
+func (w *Writer) WriteCut(t model.Time, frame []byte, length int) error {
 	if t < 0 || t/1e9 > math.MaxUint32 {
 		return fmt.Errorf("pcap cannot hold the time %s", t.UTC())
 	}
@@ -42,7 +45,7 @@ func (w *Writer) Write(t model.Time, frame []byte) error {
 	binary.LittleEndian.PutUint32(w.record[0:], uint32(t/1e9))
 	binary.LittleEndian.PutUint32(w.record[4:], uint32(t%1e9))
 	binary.LittleEndian.PutUint32(w.record[8:], uint32(len(kept)))
-	binary.LittleEndian.PutUint32(w.record[12:], uint32(len(frame)))
+	binary.LittleEndian.PutUint32(w.record[12:], uint32(max(length, len(frame))))
 	if _, err := w.w.Write(w.record[:]); err != nil {
 		return err
 	}

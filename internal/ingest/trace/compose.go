@@ -6,7 +6,7 @@ import "github.com/hopsight/hopsight/internal/model"
 func (j *Joiner) header(p *packet) *model.Journey {
 	j.journey = model.Journey{
 		Time: p.time, Flow: p.flow, Hops: j.journey.Hops[:0], Length: p.length, Weight: p.weight,
-		Sampling: p.sampling, Interest: p.interest,
+		Sampling: p.sampling, Interest: p.interest, Header: p.header,
 	}
 	return &j.journey
 }

@@ -93,6 +93,7 @@ type flowState struct {
 	unordered bool
 	// exitTTL is the TTL of the last node's egress copies, or 0 if it sends none.
 	exitTTL int16
+	tunnels [2]passage
 	streak
 }
 

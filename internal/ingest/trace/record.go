@@ -39,6 +39,14 @@ func (p *packet) note(s *model.Sighting) {
 	}
 }
 
+// noteCopy keeps the headers of the copy from nearest the sender.
+func (p *packet) noteCopy(s *model.Sighting) {
+	p.tunnelled = p.tunnelled || s.OuterTTL != 0
+	if len(s.Header) > 0 && (len(p.header) == 0 || s.TTL > p.headerTTL) {
+		p.header, p.headerTTL = append(p.header[:0], s.Header...), s.TTL
+	}
+}
+
 // addRecord takes a postcard or a mirrored copy.
 func (j *Joiner) addRecord(s *model.Sighting) {
 	at, hop := j.arrival(s), &s.Hops[0]
@@ -52,7 +60,7 @@ func (j *Joiner) addRecord(s *model.Sighting) {
 	p := j.packetFor(s, at)
 	dropped := s.Verdict == model.Dropped
 
-	same, newNode := p.match(from, s.TTL)
+	same, newNode := p.match(from, levelOf(s))
 	// A node may send both a postcard and a drop report for one packet.
 	again := func() bool { return same != nil && (!dropped || p.drops > 0) }
 	if p.twins == nil && again() && !sameEvent(same, hop, at, dropped) {
@@ -60,7 +68,7 @@ func (j *Joiner) addRecord(s *model.Sighting) {
 	}
 	if p.twins != nil {
 		p = j.twinFor(p, s, from, at)
-		same, newNode = p.match(from, s.TTL)
+		same, newNode = p.match(from, levelOf(s))
 	}
 	if again() {
 		complete(&same.hop, hop)
@@ -75,6 +83,7 @@ func (j *Joiner) addRecord(s *model.Sighting) {
 		p.state = j.net.flow(&s.Flow, at)
 	}
 	p.note(s)
+	p.noteCopy(s)
 	if dropped {
 		p.drop, p.showsLoss = s.Drop, s.ShowsLoss
 		p.drops++
@@ -86,7 +95,7 @@ func (j *Joiner) addRecord(s *model.Sighting) {
 		complete(&same.hop, hop)
 	} else if p.size < maxRecords {
 		r := j.table.prepend(&p.records, hop, at)
-		r.from, r.ttl = from, s.TTL
+		r.from, r.ttl = from, levelOf(s)
 		p.size++
 		if newNode {
 			p.nodes++
@@ -113,7 +122,7 @@ func (j *Joiner) heardOf(p *packet, at model.Time) {
 }
 
 // match returns the node's record at this TTL, and whether it has none at any.
-func (p *packet) match(from *reporter, ttl uint8) (same *record, newNode bool) {
+func (p *packet) match(from *reporter, ttl level) (same *record, newNode bool) {
 	newNode = true
 	for r := p.records; r != nil; r = r.next {
 		if r.from == from {

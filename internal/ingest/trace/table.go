@@ -36,7 +36,7 @@ type record struct {
 	at   model.Time
 	from *reporter
 	next *record
-	ttl  uint8
+	ttl  level
 	// doubled says that it came twice.
 	doubled bool
 }
@@ -70,6 +70,10 @@ type packet struct {
 	echo bool
 	// grew says that news came after it was sent on, and lost that it was sent on as lost.
 	grew, lost bool
+	// tunnelled says that some copy of it was inside a tunnel.
+	tunnelled bool
+	headerTTL uint8
+	header    []byte
 
 	drop      model.Drop
 	drops     uint32
@@ -155,7 +159,7 @@ func (t *table) insert(flow *model.Flow, id, hash uint64) *packet {
 	}
 	p, bucket := t.freePackets, &t.buckets[hash%maxPackets]
 	t.freePackets = p.next
-	*p = packet{flow: *flow, id: id, hash: hash, chain: *bucket}
+	*p = packet{flow: *flow, id: id, hash: hash, chain: *bucket, header: p.header[:0]}
 	*bucket = p
 	t.packets++
 	return p

@@ -31,7 +31,7 @@ type twins struct {
 // turn is the twin that one node's next record at a TTL and port goes to.
 type turn struct {
 	from *reporter
-	ttl  uint8
+	ttl  level
 	out  uint32
 	next uint64
 }
@@ -78,7 +78,7 @@ func (j *Joiner) twinFor(first *packet, s *model.Sighting, from *reporter, at mo
 			break
 		}
 	}
-	turn := t.turnOf(from, s.TTL, hop.Out)
+	turn := t.turnOf(from, levelOf(s), hop.Out)
 	// A turn that starts late is on a new path, which the older twins did not take.
 	var since model.Time
 	if turn.next == 0 && at.Sub(first.first) > j.timeout() {
@@ -86,14 +86,14 @@ func (j *Joiner) twinFor(first *packet, s *model.Sighting, from *reporter, at mo
 	}
 	if turn.next > 0 && hop.Has&model.HasClock != 0 {
 		if p := j.twin(first, turn.next-1); p != nil {
-			if same, _ := p.match(from, s.TTL); same != nil && same.hop.Has&model.HasClock != 0 && same.hop.Clock == hop.Clock {
+			if same, _ := p.match(from, levelOf(s)); same != nil && same.hop.Has&model.HasClock != 0 && same.hop.Clock == hop.Clock {
 				return p
 			}
 		}
 	}
 	for turn.next = max(turn.next, t.oldest); turn.next < t.count; {
 		p := j.twin(first, turn.next)
-		if turn.next++; p != nil && p.last >= since && p.awaits(from, s.TTL) {
+		if turn.next++; p != nil && p.last >= since && p.awaits(from, levelOf(s)) {
 			return p
 		}
 	}
@@ -108,7 +108,7 @@ func (j *Joiner) twinFor(first *packet, s *model.Sighting, from *reporter, at mo
 	return p
 }
 
-func (t *twins) turnOf(from *reporter, ttl uint8, out uint32) *turn {
+func (t *twins) turnOf(from *reporter, ttl level, out uint32) *turn {
 	for i := range t.turns {
 		if turn := &t.turns[i]; turn.from == from && turn.ttl == ttl && turn.out == out {
 			return turn
@@ -123,7 +123,7 @@ func (t *twins) turnOf(from *reporter, ttl uint8, out uint32) *turn {
 
 // awaits reports whether a record may be this twin's: it has none like it, and
 // was not dropped before it got there.
-func (p *packet) awaits(from *reporter, ttl uint8) bool {
+func (p *packet) awaits(from *reporter, ttl level) bool {
 	if p.stage != open {
 		return false
 	}

@@ -13,6 +13,7 @@ type visit struct {
 	node      *reporter
 	at        model.Time
 	high, low int16 // TTL
+	outer     uint8 // the TTL of the tunnel that it was in, or 0
 }
 
 func (v *visit) filled() bool { return v.hop.Has&model.Filled != 0 }
@@ -31,10 +32,14 @@ func gap(from, to *visit) int16 { return from.low - to.high }
 func (j *Joiner) assemble(p *packet) {
 	all := j.spare[:0]
 	for r := p.records; r != nil; r = r.next {
-		all = append(all, visit{hop: r.hop, node: r.from, at: r.at, high: int16(r.ttl), low: int16(r.ttl)})
+		all = append(all, visit{hop: r.hop, node: r.from, at: r.at, high: r.ttl.ttl(), low: r.ttl.ttl(), outer: r.ttl.outer()})
 	}
 	slices.Reverse(all)
 	insertionSort(all, func(a, b *visit) bool { return a.high > b.high })
+	if p.tunnelled {
+		straighten(p.state, all)
+		insertionSort(all, func(a, b *visit) bool { return a.high > b.high })
+	}
 	j.spare = all
 	if p.size == p.nodes {
 		j.visits, j.spare = all, j.visits

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"encoding/hex"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
@@ -166,6 +167,13 @@ func journeyFields(c *cursor, j *model.Journey) {
 	number(c, "sampling", &j.Sampling)
 	number(c, "interest", &j.Interest)
 	c.flag("shows_loss", &j.ShowsLoss)
+	header := ""
+	if c.writing {
+		header = hex.EncodeToString(j.Header)
+	}
+	if c.text("header_hex", &header); c.reading() {
+		j.Header, _ = hex.AppendDecode(nil, []byte(header))
+	}
 }
 
 func coverageFields(c *cursor, r *model.Coverage) {

@@ -109,7 +109,7 @@ var eventKind = kind[model.Event]{
 var journeyKind = kind[model.Journey]{
 	name:  "journeys",
 	when:  func(j *model.Journey) model.Span { return model.Span{Start: j.Time, End: j.Time + 1} },
-	size:  func(j *model.Journey) int { return sizeOf(j) + sliceSize(j.Hops) },
+	size:  func(j *model.Journey) int { return sizeOf(j) + sliceSize(j.Hops) + cap(j.Header) },
 	clone: func(j *model.Journey) *model.Journey { return new(j.Clone()) },
 }
 

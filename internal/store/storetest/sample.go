@@ -65,7 +65,7 @@ func Batch(n int) *model.Batch {
 		}
 		drop := model.Drop{At: paths[i%3].Place(i % 2), Inferred: i%2 == 1, Class: model.DropClass(i % 3), Reason: "it's \"full\"; --\n\x1b[2J é (71)"}
 		if journey.Verdict >= model.Dropped {
-			journey.Drop = drop
+			journey.Drop, journey.Header = drop, []byte{0, 0xff, byte(i), byte(n)}
 		}
 		event := model.Event{Span: span, Kind: model.EventKind(i % 3), Flow: flow, Drop: drop, Count: 1 + rng.Uint64N(9), Of: uint64(i) * 100}
 		if event.Kind != model.DropEvent {

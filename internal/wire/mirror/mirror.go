@@ -94,6 +94,19 @@ type Header struct {
 // Platform returns the id that gives the subheader its layout.
 func (h *Header) Platform() uint8 { return uint8(h.Subheader >> 58) }
 
+// Port returns the port that the frame was copied at, if the header gives it.
+func (h *Header) Port() (port uint32, ok bool) {
+	switch h.Platform() {
+	case 1:
+		return uint32(h.Subheader), true
+	case 3:
+		return uint32(h.Subheader>>32) & 0x3fff, true
+	case 5, 6:
+		return uint32(h.Subheader>>32) & 0xffff, true
+	}
+	return h.Index, h.Index != 0
+}
+
 // Type returns the GRE protocol type.
 func (h *Header) Type() uint16 {
 	switch h.Kind {

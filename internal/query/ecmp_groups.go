@@ -1,0 +1,153 @@
+package query
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/store"
+)
+
+// ecmpSteps is how many parts a range is cut into, so that an average does not hide a spell of imbalance.
+const ecmpSteps = 30
+
+// load is what one link took in each step. Samples are the packets that were really seen.
+type load [ecmpSteps]struct{ bytes, samples float64 }
+
+// ecmpGroup is links of one node that lead equally far to the same exits.
+type ecmpGroup struct {
+	links []model.Place
+	exits []model.Node
+	loads []load // one for each link
+}
+
+// spread is how one node shared its traffic out. An exit is the node at which a path ends.
+type spread struct {
+	span model.Span
+	step time.Duration
+	// loads is by link, exit and how many hops were left.
+	loads groups[wayOut, load]
+	// distance is the fewest hops seen from a node to an exit.
+	distance groups[[2]model.Node, int]
+	// neighbours has a link to each node next to this one, whichever way traffic went.
+	neighbours map[model.Node]model.Place
+}
+
+type wayOut struct {
+	link model.Place
+	exit model.Node
+	left int
+}
+
+// wayOf returns how a path leaves the node asked about, if it is whole and goes on from there.
+func (a *asking) wayOf(path *model.Path) (wayOut, bool) {
+	i, last := path.Index(a.place), len(path.Steps)-1
+	if i < 0 || i == last || path.Partial || !path.Resolved() {
+		return wayOut{}, false
+	}
+	return wayOut{path.Place(i), path.Steps[last].Node, last - i}, true
+}
+
+func (a *asking) findSpread() *spread {
+	span := a.observed(a.span)
+	s := &spread{span: span, step: max(time.Second, (span.Duration()/ecmpSteps).Truncate(time.Second)+time.Second),
+		loads: groups[wayOut, load]{}, distance: groups[[2]model.Node, int]{}, neighbours: map[model.Node]model.Place{}}
+	q := a.selection()
+	q.Place, q.Skip = model.Place{}, store.Delays|store.Hops // other nodes' traffic shows the links that stand idle
+	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
+		if r.Path.Partial || !r.Path.Resolved() {
+			return
+		}
+		s.learn(a, r.Path)
+		way, ok := a.wayOf(r.Path)
+		if !ok {
+			return
+		}
+		samples := float64(r.Packets)
+		if r.Sampling == model.Sampled {
+			samples /= float64(max(a.names.Mirrors.Sample, 1))
+		}
+		l := s.loads.at(a, way, "ways out of the node")
+		for i := max(int(r.Start.Sub(span.Start)/s.step), 0); l != nil && i < ecmpSteps && s.steps(i, i).Start < r.End; i++ {
+			part := partIn(r.Span, s.steps(i, i+1))
+			l[i].bytes += part * float64(r.Bytes)
+			l[i].samples += part * samples
+		}
+	})
+	return s
+}
+
+func partIn(row, span model.Span) float64 {
+	return float64(row.Overlap(span)) / float64(max(row.Duration(), 1))
+}
+
+// steps returns the span from the start of one step to the start of another.
+func (s *spread) steps(from, to int) model.Span {
+	at := func(i int) model.Time { return min(s.span.Start.Add(time.Duration(i)*s.step), s.span.End) }
+	return model.Span{Start: at(from), End: at(to)}
+}
+
+func (s *spread) learn(a *asking, path *model.Path) {
+	last := len(path.Steps) - 1
+	for i, step := range path.Steps[:last] {
+		if d := s.distance.at(a, [2]model.Node{step.Node, path.Steps[last].Node}, "pairs of nodes"); d != nil && (*d == 0 || last-i < *d) {
+			*d = last - i
+		}
+		switch next := path.Steps[i+1]; {
+		case len(s.neighbours) >= MaxGroups:
+		case step.Node == a.place.Node:
+			s.neighbours[next.Node] = path.Place(i)
+		case next.Node == a.place.Node && !s.neighbours[step.Node].Node.Known():
+			s.neighbours[step.Node] = model.Place{Node: next.Node, Port: next.In, Next: step.Node}
+		}
+	}
+}
+
+// groups returns the sets of two links or more over which traffic for an exit could go.
+func (s *spread) groups(node model.Node) []*ecmpGroup {
+	members := map[model.Node][]model.Place{}
+	for way := range s.loads {
+		if way.left == valueOf(s.distance[[2]model.Node{node, way.exit}]) {
+			members[way.exit] = append(members[way.exit], way.link)
+		}
+	}
+	for exit, links := range members {
+		left := valueOf(s.distance[[2]model.Node{node, exit}])
+		for next, link := range s.neighbours {
+			used := slices.ContainsFunc(links, func(l model.Place) bool { return l.Next == next })
+			if !used && left > 1 && valueOf(s.distance[[2]model.Node{next, exit}]) == left-1 {
+				links = append(links, link)
+			}
+		}
+		slices.SortFunc(links, model.Place.Compare)
+		members[exit] = links
+	}
+	// The widest first, so that an exit whose few flows missed a link joins its group.
+	exits := slices.SortedFunc(maps.Keys(members), model.Node.Compare)
+	slices.SortStableFunc(exits, func(e, f model.Node) int { return len(members[f]) - len(members[e]) })
+	var all []*ecmpGroup
+	for _, exit := range exits {
+		links := members[exit]
+		if len(links) < 2 {
+			break
+		}
+		i := slices.IndexFunc(all, func(g *ecmpGroup) bool {
+			return !slices.ContainsFunc(links, func(l model.Place) bool { return !slices.Contains(g.links, l) })
+		})
+		if i < 0 {
+			i, all = len(all), append(all, &ecmpGroup{links: links, loads: make([]load, len(links))})
+		}
+		g := all[i]
+		g.exits = append(g.exits, exit)
+		for k, link := range g.links {
+			if l := s.loads[wayOut{link, exit, valueOf(s.distance[[2]model.Node{node, exit}])}]; l != nil {
+				for step := range l {
+					g.loads[k][step].bytes += l[step].bytes
+					g.loads[k][step].samples += l[step].samples
+				}
+			}
+		}
+	}
+	return all
+}
