@@ -100,6 +100,22 @@ func TestTheSinksOwnHostAndFirewallSeeThePacketThatWasSent(t *testing.T) {
 	}
 }
 
+func TestASinkThatSendsAPacketBackDoesNotCountItDelivered(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	agents, s := n.start(domain{}), n.stream(b4)
+	s.sendUntilTagged(agents[0], 500)
+	s.allArrive()
+	stripped := agents[2].Stats().Stripped
+	n.must(n.r3.Route(netip.PrefixFrom(b4, 32), address(2, 1, false).Addr()))
+	s.send(10, 500)
+	n.eventually("the packets expire", func() bool { return agents[1].Stats().Drops+agents[2].Stats().Drops >= 10 })
+	n.awaitLoss(10)
+	if lost := n.findings(t, 9000).lost; agents[2].Stats().Stripped != stripped || lost != 10 {
+		t.Errorf("the sink has %v, and %d are reported lost", agents[2].Stats(), lost)
+	}
+}
+
 func TestReloadLeavesNoGap(t *testing.T) {
 	t.Parallel()
 	n := newNetwork(t)

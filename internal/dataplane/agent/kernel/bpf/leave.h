@@ -113,13 +113,18 @@ INLINE void deliver(struct parked *parked, const struct hop *hop)
 	submit_report(r);
 }
 
-// goes_by_port reports whether routing will hand the packet to an egress hook
-// of the agent's, or drop it.
-INLINE bool goes_by_port(struct __sk_buff *skb, const struct packet *p, const struct port *in)
+enum way {
+	WAY_ELSEWHERE, // to this host, or by a device that is not the agent's
+	WAY_OUT, // by an edge port, unless routing drops it
+	WAY_BACK, // into the domain again
+};
+
+// way_on asks routing where the packet will go.
+INLINE enum way way_on(struct __sk_buff *skb, const struct packet *p, const struct port *in)
 {
 	enum { AF_INET = 2, AF_INET6 = 10 };
 	struct bpf_fib_lookup route = { .family = p->v6 ? AF_INET6 : AF_INET, .l4_protocol = p->flow.proto, .ifindex = in->ifindex,
-					.sport = bpf_htons(p->flow.sport), .dport = bpf_htons(p->flow.dport) };
+					.tot_len = p->length }; // or the MTU would be held against the tag too
 	if (p->v6) {
 		__builtin_memcpy(route.ipv6_src, p->flow.src, 16);
 		__builtin_memcpy(route.ipv6_dst, p->flow.dst, 16);
@@ -129,19 +134,25 @@ INLINE bool goes_by_port(struct __sk_buff *skb, const struct packet *p, const st
 	}
 	switch (bpf_fib_lookup(skb, &route, sizeof(route), 0)) {
 	case BPF_FIB_LKUP_RET_SUCCESS:
-	case BPF_FIB_LKUP_RET_NO_NEIGH:
-		return find_port(route.ifindex);
+	case BPF_FIB_LKUP_RET_NO_NEIGH: {
+		const struct port *out = find_port(route.ifindex);
+		return !out ? WAY_ELSEWHERE : out->core ? WAY_BACK : WAY_OUT;
+	}
 	case BPF_FIB_LKUP_RET_BLACKHOLE:
 	case BPF_FIB_LKUP_RET_UNREACHABLE:
 	case BPF_FIB_LKUP_RET_PROHIBIT:
-		return true;
+		return WAY_OUT;
 	}
-	return false;
+	return WAY_ELSEWHERE;
 }
 
 // arrive_at_sink handles a tagged packet for one of this node's own prefixes.
 INLINE int arrive_at_sink(struct __sk_buff *skb, struct packet *p, struct hop *hop, u32 sink)
 {
+	// A packet that is sent back is not delivered: it may be in a loop. Trials go the same way.
+	enum way way = way_on(skb, p, hop->in);
+	if (way == WAY_BACK)
+		return PASS;
 	if (p->tag_type == SHIM_TRIAL) {
 		if (sink & SINK_ANSWERS)
 			answer_trial(skb, p);
@@ -152,7 +163,7 @@ INLINE int arrive_at_sink(struct __sk_buff *skb, struct packet *p, struct hop *h
 	if (!parked)
 		return PASS;
 	bool discard = is_discarded(parked);
-	if (!discard && parked->tag <= MAX_PARKED_TAG && goes_by_port(skb, p, hop->in)) {
+	if (!discard && parked->tag <= MAX_PARKED_TAG && way == WAY_OUT) {
 		parked->waiting = true;
 		skb->tc_index = NOTE_PARKED | slot;
 		return PASS;
