@@ -279,3 +279,17 @@ func TestDelayInRoutersThatTakeNoPartIsBetweenTheEnds(t *testing.T) {
 		t.Errorf("the verdict is %q", in.Verdict)
 	}
 }
+
+func TestABlackHoleBeforeASilentNodeMayBeOnlyItsTelemetry(t *testing.T) {
+	n := watched(10*s, func(now time.Duration, j *model.Journey) bool {
+		if now >= 3*s && now < 5*s {
+			lose(j, model.Drop{Inferred: true})
+		}
+		return true
+	})
+	if in := n.run().one(t, model.Blackhole, "2"); in.Confidence != model.Medium {
+		t.Errorf("confidence is %s", in.Confidence)
+	}
+	n.gap = &model.Coverage{Span: model.Span{Start: model.Time(5 * s), End: model.Time(6 * s)}, Sender: model.Sender{Node: model.NodeID(3)}, Lost: 1000}
+	n.run().one(t, model.UnknownCause, "2")
+}

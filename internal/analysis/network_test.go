@@ -26,6 +26,8 @@ type network struct {
 	flows  []flow
 	// edit changes a journey on its way, and returns false to lose its report.
 	edit func(now time.Duration, j *model.Journey) bool
+	// gap, if set, is a sender's lost reports, made known at the end of its span.
+	gap *model.Coverage
 }
 
 type flow struct {
@@ -100,6 +102,9 @@ func (n network) run() outcome {
 	credit := make([]float64, len(n.flows))
 	var j model.Journey
 	for ; now < n.length; now += ms {
+		if n.gap != nil && n.gap.End == model.Time(now) {
+			r.Coverage(n.gap)
+		}
 		if now%(100*ms) == 0 {
 			r.Advance(model.Time(now))
 			a.Advance(model.Time(now))

@@ -39,6 +39,7 @@ func newRoot() *cobra.Command {
 		Use:           "hopsight",
 		Short:         "Find which objective broke, when, at which port, and whose traffic did it",
 		Example:       `  hopsight analyze reports.pcap --config hopsight.yaml`,
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -29,6 +29,8 @@ type History interface {
 	Port(model.Place) *history.Port
 	// Telemetry returns how many reports came and were lost around a span.
 	Telemetry(model.Span) (received, lost uint64)
+	// LostReports returns how many of one node's reports were found lost since a time.
+	LostReports(node model.Node, since model.Time) uint64
 	// Span returns the stretch of time that is remembered.
 	Span() model.Span
 }

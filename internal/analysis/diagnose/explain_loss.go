@@ -92,6 +92,17 @@ func (w *draft) explainVanishing() {
 		return
 	}
 	share, byFlow := w.d.shareLost(e)
+	if next := e.place.Next; share >= swallowed && e.kind == vanished && e.sent == 0 && next.Known() && !w.d.heardFrom(next, inner(e.span)) {
+		if gap := w.d.history.LostReports(next, e.span.Start); 2*gap >= lost {
+			w.Cause, w.what = model.UnknownCause, fmt.Sprintf("the reports of %s were lost, and probably no traffic", w.node(next))
+			w.doubt(model.Low)
+			w.say("%s reported nothing meanwhile, and its sequence numbers then showed %s lost on their way here: enough to explain it.",
+				w.node(next), model.Plural(gap, "report"))
+			return
+		}
+		w.doubt(model.Medium)
+		w.say("%s reported nothing at all meanwhile, so it may be only the telemetry from there on that stopped.", w.node(next))
+	}
 	if e.kind == vanished && !w.d.history.Port(e.place).Normal().Known {
 		w.doubt(model.Medium)
 		if share < swallowed && len(e.candidates) == 1 && w.explainOverflow() {
@@ -117,6 +128,16 @@ func (w *draft) explainVanishing() {
 	if lost < 10 || share > 0.4 && share < 0.9 {
 		w.doubt(model.Medium)
 	}
+}
+
+// heardFrom reports whether any traffic was seen to cross a node in a span.
+func (d *Diagnoser) heardFrom(node model.Node, span model.Span) bool {
+	for s := range d.history.Users(model.Place{Node: node, Port: model.NoPort}) {
+		if s.In(span).Packets >= 1 {
+			return true
+		}
+	}
+	return false
 }
 
 // explainOverflow puts a loss down to a full queue that the telemetry cannot

@@ -21,6 +21,7 @@ const (
 	sweepEvery = 5 * time.Second
 	maxSeries  = 1 << 20
 	maxPorts   = 1 << 18
+	maxGaps    = 1 << 18
 )
 
 // Series is one flow's traffic on one path.
@@ -47,6 +48,13 @@ type second struct {
 	received, lost uint64
 }
 
+// gap is reports that one node's sequence numbers showed to be lost.
+type gap struct {
+	node  model.Node
+	found model.Time
+	lost  uint64
+}
+
 // Memory holds recent history. It is for one goroutine.
 type Memory struct {
 	seed   uint64
@@ -58,6 +66,7 @@ type Memory struct {
 	ports  map[model.Place]*Port
 
 	coverage   []second
+	gaps       []gap
 	now, swept model.Time
 	span       model.Span
 	// began is when listening began. Some summaries reach further back, but not every flow's.
@@ -95,6 +104,9 @@ func (m *Memory) Add(b *model.Batch) {
 		last := &m.coverage[len(m.coverage)-1]
 		last.received += c.Received
 		last.lost += c.Lost
+		if c.Lost > 0 && len(m.gaps) < maxGaps {
+			m.gaps = append(m.gaps, gap{c.Sender.Node, c.End, c.Lost})
+		}
 	}
 }
 
@@ -216,6 +228,16 @@ func (m *Memory) Telemetry(span model.Span) (received, lost uint64) {
 	return received, lost
 }
 
+// LostReports returns how many of a node's reports were found to be lost since a time.
+func (m *Memory) LostReports(node model.Node, since model.Time) (lost uint64) {
+	for _, g := range m.gaps {
+		if g.node == node && g.found > since {
+			lost += g.lost
+		}
+	}
+	return lost
+}
+
 // Shed returns how many rows were left out because a table was full.
 func (m *Memory) Shed() uint64 { return m.shed }
 
@@ -243,6 +265,7 @@ func (m *Memory) Sweep(now model.Time) {
 			delete(m.ports, key)
 		}
 	}
+	m.gaps = slices.DeleteFunc(m.gaps, func(g gap) bool { return g.found < oldest })
 	m.coverage = slices.DeleteFunc(m.coverage, func(s second) bool { return s.start < oldest })
 }
 
