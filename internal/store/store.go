@@ -56,6 +56,9 @@ type Reader interface {
 // ErrNotFound says that history holds no such thing.
 var ErrNotFound = errors.New("not found")
 
+// ErrUnavailable says that history is kept on a server which cannot give it now.
+var ErrUnavailable = errors.New("history is unavailable")
+
 // Info describes what a store holds.
 type Info struct {
 	// Span runs from the start of the oldest flow row, port row, event,

@@ -1,0 +1,147 @@
+// Package clickhousetest runs real ClickHouse servers for tests: small, on
+// loopback, and gone when the test ends.
+package clickhousetest
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/testenv"
+)
+
+// User and Password are an account besides the default one, which has no password.
+const (
+	User     = "hop"
+	Password = "p@ss/w:rd"
+)
+
+const serverConfig = `<yandex>
+<logger><level>warning</level><console>1</console></logger>
+<listen_host>127.0.0.1</listen_host><http_port>%s</http_port>
+<path>%s/data/</path><users_config>users.xml</users_config><default_profile>default</default_profile>
+<mark_cache_size>67108864</mark_cache_size><uncompressed_cache_size>0</uncompressed_cache_size><timezone>UTC</timezone>
+</yandex>`
+
+const usersConfig = `<yandex>
+<profiles><default><max_threads>2</max_threads><background_pool_size>2</background_pool_size>
+<background_schedule_pool_size>1</background_schedule_pool_size><max_memory_usage>4000000000</max_memory_usage></default></profiles>
+<quotas><default/></quotas>
+<users>
+<default><password/><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota></default>
+<` + User + `><password>` + Password + `</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota></` + User + `>
+</users>
+</yandex>`
+
+// Server is one ClickHouse process.
+type Server struct {
+	// Host is its HTTP address.
+	Host         string
+	program, dir string
+	process      *exec.Cmd
+}
+
+// Start returns servers that answer, or skips the test if ClickHouse is not installed.
+func Start(t testing.TB, n int) []*Server {
+	t.Helper()
+	program := "/usr/sbin/clickhouse-server" // Debian's, which is not on a user's PATH
+	if _, err := os.Stat(program); err != nil {
+		program = testenv.Program(t, "clickhouse-server")
+	}
+	var all []*Server
+	for range n {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := &Server{Host: listener.Addr().String(), program: program, dir: t.TempDir()}
+		_, port, _ := net.SplitHostPort(s.Host)
+		for name, text := range map[string]string{"config.xml": fmt.Sprintf(serverConfig, port, s.dir), "users.xml": usersConfig} {
+			if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		_ = listener.Close()
+		t.Cleanup(s.Kill)
+		s.Restart(t)
+		all = append(all, s)
+	}
+	return all
+}
+
+// Restart starts a server that was killed, on the same port and data.
+func (s *Server) Restart(t testing.TB) {
+	t.Helper()
+	log, err := os.Create(filepath.Join(s.dir, "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	s.process = exec.Command(s.program, "--config-file="+filepath.Join(s.dir, "config.xml"))
+	s.process.Dir, s.process.Stdout, s.process.Stderr = s.dir, log, log
+	s.process.Env = append(os.Environ(), "CLICKHOUSE_WATCHDOG_ENABLE=0")
+	if err := s.process.Start(); err != nil {
+		t.Fatal(err)
+	}
+	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+		if _, err := s.ask("SELECT 1"); err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			text, _ := os.ReadFile(log.Name())
+			t.Fatalf("ClickHouse did not start: %v\n%s", err, text)
+		}
+	}
+}
+
+// Kill ends the server with no warning.
+func (s *Server) Kill() {
+	if s.process != nil && s.process.Process != nil {
+		_ = s.process.Process.Kill()
+		_ = s.process.Wait()
+	}
+	s.process = nil
+}
+
+// Query returns a statement's answer as tab-separated text.
+func (s *Server) Query(t testing.TB, sql string) string {
+	t.Helper()
+	text, err := s.ask(sql)
+	if err != nil {
+		t.Fatalf("%s: %v", sql, err)
+	}
+	return text
+}
+
+func (s *Server) ask(sql string) (string, error) {
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Post("http://"+s.Host, "text/plain", strings.NewReader(sql))
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", resp.Status, text)
+	}
+	return strings.TrimSpace(string(text)), err
+}
+
+var databases atomic.Int64
+
+// NewURL returns the URL of a database that no test has used, and its name.
+func NewURL(servers ...*Server) (url, database string) {
+	var hosts []string
+	for _, s := range servers {
+		hosts = append(hosts, s.Host)
+	}
+	database = fmt.Sprint("test", databases.Add(1))
+	return "clickhouse://" + strings.Join(hosts, ",") + "/" + database, database
+}
