@@ -72,6 +72,9 @@ func Start(ctx context.Context, o Options) (*Demo, error) {
 	if o.HTTP == "" {
 		o.HTTP = freePort
 	}
+	if host, _, _ := net.SplitHostPort(o.HTTP); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return nil, fmt.Errorf("the demo has no sign-in, so it serves only on loopback: give an address such as 127.0.0.1:8470, not %s", o.HTTP)
+	}
 	var err error
 	d.server, err = server.Start(ctx, server.Options{
 		Config: o.Scenario.Config(), Flags: config.Serve{Listen: []string{freePort}, HTTP: o.HTTP},

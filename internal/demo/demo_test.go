@@ -3,6 +3,7 @@ package demo
 import (
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,6 +75,12 @@ func TestFaultsAreTakenOneAtATimeAndOnlyFromThePage(t *testing.T) {
 		if response.Body.Close(); response.StatusCode != c.want {
 			t.Errorf("%+v: status %d", c, response.StatusCode)
 		}
+	}
+}
+
+func TestServesOnlyOnLoopback(t *testing.T) {
+	if _, err := Start(t.Context(), Options{Scenario: load(t, ""), HTTP: ":0"}); err == nil || !strings.Contains(err.Error(), "loopback") {
+		t.Errorf("got %v", err)
 	}
 }
 

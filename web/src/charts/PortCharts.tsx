@@ -1,9 +1,8 @@
-import type { Layer, PortSeries } from "../api/schema";
+import type { Axis, Layer, PortSeries } from "../api/schema";
 import { count, duration, plural, rate } from "../format";
 import { flowName, placeName } from "../labels";
 import { hasData, peak } from "./axis";
 import { Chart, type Line } from "./Chart";
-import { useGroup } from "./Plot";
 
 /** Culprits lie on top of the steady traffic, where a change shows best. With no roles, every layer has its own colour. */
 function layersOf(stack: Layer[]): Line[] {
@@ -20,8 +19,7 @@ function layersOf(stack: Layer[]): Line[] {
 }
 
 /** One port's delay, drops and traffic. It goes inside a ChartGroup. */
-export function PortCharts({ port }: { port: PortSeries }) {
-  const { step } = useGroup().times;
+export function PortCharts({ port, axis }: { port: PortSeries; axis: Axis }) {
   const place = placeName(port.at);
   const delays: Line[] = [
     { label: "longest", values: port.delay_max_ns, tone: "port", look: "area" },
@@ -37,7 +35,7 @@ export function PortCharts({ port }: { port: PortSeries }) {
         <Chart title="Queue" about={`at ${place}, in the node's own unit`} lines={[{ label: "deepest", values: port.queue_max, tone: "port", look: "area" }]} format={count} least={4} height={116} />
       )}
       {Boolean(peak(port.drops)) && (
-        <Chart title="Packets lost" about={`at ${place}`} lines={[{ label: `in ${duration(step * 1e9)}`, values: port.drops, tone: "broken", look: "area" }]} format={count} least={4} height={100} />
+        <Chart title="Packets lost" about={`at ${place}`} lines={[{ label: `in ${duration(axis.step_ns)}`, values: port.drops, tone: "broken", look: "area" }]} format={count} least={4} height={100} />
       )}
       {traffic.length > 0 && (
         <Chart

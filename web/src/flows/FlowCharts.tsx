@@ -13,11 +13,11 @@ const drawnPaths = 6;
 
 const nodes = (path: PathSeries) => (path.hops.map((hop) => hop.node ?? "?").join(" › ") || "not known") + (path.partial ? " (in part)" : "");
 
-function pathLayers(paths: PathSeries[]): Line[] {
+function pathLayers({ paths, path_count: all, traffic }: FlowSeries): Line[] {
   const layers = paths.slice(0, drawnPaths).map((path, i): Line => ({ label: `${i + 1}. ${nodes(path)}`, values: path.packets, tone: `series-${i}`, look: i % 2 ? "hatched" : "layer" }));
-  const rest = paths.slice(drawnPaths);
-  const values = rest[0]?.packets.map((_, i) => rest.reduce((sum, path) => sum + (path.packets[i] ?? 0), 0));
-  return values ? [...layers, { label: plural(rest.length, "more path"), values, tone: "quiet-0", look: "layer" }] : layers;
+  if (all <= layers.length) return layers;
+  const values = traffic.packets.map((n, i) => Math.max(layers.reduce((rest, layer) => rest - (layer.values[i] ?? 0), (n ?? 0) + (traffic.lost[i] ?? 0)), 0));
+  return [...layers, { label: plural(all - layers.length, "more path"), values, tone: "quiet-0", look: "layer" }];
 }
 
 function SlowestHop({ path, range }: { path: PathSeries; range: Params }) {
@@ -41,7 +41,7 @@ export function FlowCharts({ series, range }: { series: FlowSeries; range: Param
           {series.heatmap.bands.length > 0 && <HeatChart series={series} />}
           {hasData(traffic.loss) && <Chart title="Loss" lines={[{ label: "lost", values: traffic.loss, tone: "broken", look: "area" }]} format={share} least={0.01} height={96} />}
           <Chart title="Rate" lines={[{ label: "delivered", values: traffic.bps, tone: "accent", look: "area" }]} format={rate} least={1000} height={110} />
-          {paths.length > 0 && <Chart title="Paths" about={`packets in each ${duration(series.axis.step_ns)}`} lines={pathLayers(paths)} format={count} least={4} />}
+          {paths.length > 0 && <Chart title="Paths" about={`packets in each ${duration(series.axis.step_ns)}`} lines={pathLayers(series)} format={count} least={4} />}
         </ChartGroup>
       </Card>
       {paths.length > 0 && (

@@ -70,7 +70,7 @@ export function IncidentDetail({ incident, timeline, linked }: Props) {
             {timeline.victims.map((victim) => (
               <VictimCharts key={victim.slo} victim={victim} incident={incident} />
             ))}
-            {timeline.port && <PortCharts port={timeline.port} />}
+            {timeline.port && <PortCharts port={timeline.port} axis={timeline.axis} />}
           </ChartGroup>
         </section>
       )}

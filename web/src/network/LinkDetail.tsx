@@ -42,7 +42,7 @@ export function LinkDetail({ title, place, range, slice, incidents }: Props) {
         <Answered answer={series}>
           {({ axis, port }) => (
             <ChartGroup axis={axis} onZoom={(zoomed) => amend({ ...zoomed, at: undefined })}>
-              <PortCharts port={port} />
+              <PortCharts port={port} axis={axis} />
             </ChartGroup>
           )}
         </Answered>

@@ -69,7 +69,10 @@ export function NetworkMap({ nodes, links, layout, metric, selected, selectedNod
     const [side, top, bottom] = boxes ? [layout.tiered ? 8 : 56, 40, 72] : [30, 30, 52];
     const place = (id?: string): Point | undefined => {
       const p = layout.points.get(id ?? "");
-      return p && { x: view.applyX(side + p.x * (width - 2 * side)), y: view.applyY(top + p.y * (height - top - bottom)) };
+      if (!p) return undefined;
+      // Tiers spread only sideways, so that both ends of a link stay in sight.
+      const y = top + p.y * (height - top - bottom);
+      return { x: view.applyX(side + p.x * (width - 2 * side)), y: layout.tiered ? y : view.applyY(y) };
     };
     const quietStub = boxes ? 44 : layout.tiered || view.k > 2 ? 14 : 0;
     const stub = (link: Link, level: number) => (level >= 2 || link.incidents.length ? (boxes ? 62 : 44) : quietStub);
@@ -107,7 +110,7 @@ export function NetworkMap({ nodes, links, layout, metric, selected, selectedNod
   const tip = hover?.node?.name ?? (hover?.segment && `${placeName(hover.segment.link.at)}: ${measured(metric.value(hover.segment.link), metric.format)}`);
 
   return (
-    <div class={`map ${boxes ? "" : scene.segments.length > 1000 * view.k ? "dots crowded" : "dots"}`} ref={box}>
+    <div class={`map ${boxes ? "" : scene.segments.length > 500 * view.k ? "dots crowded" : "dots"}`} ref={box}>
       {/* oxlint-disable-next-line jsx-a11y/click-events-have-key-events, jsx-a11y/no-noninteractive-element-interactions -- the table of links is the keyboard's way */}
       <svg ref={svg} width={width} height={height} role="img" aria-label={`Map of ${nodes.length} nodes`} class={tip ? "pointing" : undefined} onClick={onClick} onMouseMove={(event) => setHover(under(event))} onMouseLeave={() => setHover(undefined)}>
         <path class="lit" d={outline(lit)} />

@@ -81,7 +81,7 @@ function Topology({ whole, params }: { whole: Links; params: Params }) {
     <>
       <Warnings of={whole.warnings} />
       {slice.failure && <FailureNotice failure={slice.failure} />}
-      <div class="columns map-columns">
+      <div class="columns map-columns" aria-busy={slice.pending || (Boolean(params.at) && !status)}>
         <Card
           title={`${plural(whole.nodes.length, "node")}, ${plural(whole.page.total, "port")}`}
           aside={
@@ -96,9 +96,16 @@ function Topology({ whole, params }: { whole: Links; params: Params }) {
             </>
           }
         >
-          <div aria-busy={slice.pending}>
-            <NetworkMap nodes={whole.nodes} links={links} layout={placed} metric={metric} selected={selected} selectedNode={selectedNode?.id} onLink={(l) => amend(placeParams(l.at))} onNode={(n) => find(n.id)} />
-          </div>
+          <NetworkMap
+            nodes={whole.nodes}
+            links={links}
+            layout={placed}
+            metric={metric}
+            selected={selected}
+            selectedNode={selectedNode?.id}
+            onLink={(l) => amend(placeParams(l.at))}
+            onNode={(n) => find(n.id)}
+          />
           <TimeSlider range={covered} at={params.at} incidents={status?.incidents ?? []} />
         </Card>
         <Card title={selectedNode && !onLink ? `Links from ${spoken("node", selectedNode.name)}` : "Worst links"}>
