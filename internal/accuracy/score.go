@@ -23,6 +23,9 @@ type Score struct {
 	// Contentions are among the Faults. Blamed of them are placed and have a
 	// true culprit first, or none if there is no culprit that telemetry could see.
 	Contentions, Blamed int
+	// Traps are the loops and black holes among the Faults. Pinned of them are
+	// placed, and AtNode more have the right cause, time and node, but no link.
+	Traps, Pinned, AtNode int
 	// Wrong incidents fit nothing that happened, or blame an innocent flow
 	// first. Those that only leave the cause or the place open are not wrong.
 	Wrong, WrongAndSure int
@@ -44,6 +47,9 @@ func (s *Score) Add(o *Score) {
 	s.Placed += o.Placed
 	s.Contentions += o.Contentions
 	s.Blamed += o.Blamed
+	s.Traps += o.Traps
+	s.Pinned += o.Pinned
+	s.AtNode += o.AtNode
 	s.Wrong += o.Wrong
 	s.WrongAndSure += o.WrongAndSure
 	s.Duplicates += o.Duplicates
@@ -63,6 +69,7 @@ func Judge(truth *sim.Truth, planned bool, incidents []model.Incident, slos []mo
 	for i := range truth.Faults {
 		if f := &truth.Faults[i]; f.Harmful() && f.Follows != model.Loop {
 			s.demand(f, found[i], truth, found)
+			s.trap(f, found[i], incidents)
 		}
 	}
 	alarmed := len(incidents) > 0
@@ -156,6 +163,22 @@ func (s *Score) demand(f *sim.TrueFault, in *model.Incident, truth *sim.Truth, f
 		s.Blamed++
 	case len(in.Culprits) == 0:
 		s.fail("no culprit: %s", sayFault(f, truth))
+	}
+}
+
+// trap scores a loop or a black hole. Mirrors name no ports, so of a flow that
+// never got through they may show only the last node.
+func (s *Score) trap(f *sim.TrueFault, found *model.Incident, incidents []model.Incident) {
+	if f.Cause != model.Loop && f.Cause != model.Blackhole {
+		return
+	}
+	if s.Traps++; found != nil {
+		s.Pinned++
+	} else if slices.ContainsFunc(incidents, func(in model.Incident) bool {
+		return in.Cause == f.Cause && in.Near(f.Span, slack) && meets(in.At.PlaceLabel, f)
+	}) {
+		s.AtNode++
+		s.fail("node only: %s", f.At)
 	}
 }
 

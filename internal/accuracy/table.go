@@ -23,6 +23,11 @@ func Table(heading string, rows []Row) string {
 	return out.String()
 }
 
+// Trapped says in a line how the loops and black holes were placed.
+func (s *Score) Trapped() string {
+	return fmt.Sprintf("loops and black holes at the right link or node: %s; at the link: %s", ratio(s.Pinned+s.AtNode, s.Traps), ratio(s.Pinned, s.Traps))
+}
+
 func ratio(n, of int) string {
 	switch {
 	case of > 0:

@@ -165,6 +165,8 @@ type Coverage struct {
 	// Lost comes from gaps in sequence numbers. It is lost telemetry, not lost traffic.
 	Lost     uint64
 	Rejected uint64
+	// Bunched is how many numbers went missing two or more in a row. It is not stored.
+	Bunched uint64 `json:"-"`
 	// Sequenced says that the sender numbers its reports, so that Lost means something.
 	Sequenced bool
 }

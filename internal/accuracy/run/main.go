@@ -68,6 +68,11 @@ func run() error {
 	if len(totals) > 0 {
 		fmt.Print(accuracy.Table("Telemetry", totals))
 	}
+	for _, total := range totals {
+		if total.Traps > 0 {
+			fmt.Printf("%s: %s\n", total.Name, total.Trapped())
+		}
+	}
 	return nil
 }
 

@@ -228,6 +228,7 @@ func (d *Decoder) cover(end model.Time, final bool) {
 			Span: model.Span{Start: d.covered, End: end}, Sender: s.Sender, Sequenced: s.counts,
 			Received: s.records - s.covered.records, Rejected: s.rejected - s.covered.rejected, Lost: lost - min(lost, s.covered.lost),
 		}
+		c.Bunched, s.bunched = s.bunched, 0
 		s.covered.records, s.covered.rejected, s.covered.lost = s.records, s.rejected, s.covered.lost+c.Lost
 		if c.Received+c.Rejected+c.Lost > 0 {
 			d.out.Coverage(c)

@@ -30,6 +30,8 @@ type sequence struct {
 
 	datagrams, reports         uint64
 	lost, duplicates, restarts uint64
+	// bunched counts the numbers in gaps of more than one, whether or not they came later.
+	bunched uint64
 	// lastReports is how many reports the last datagram held.
 	lastReports uint32
 	// counts is set once the numbers have gone up, and stuck once one was reused.
@@ -94,6 +96,9 @@ func (s *sequence) forward(number uint32, step uint64, now model.Time) {
 	} else {
 		s.lost += step - 1
 	}
+	if step > 2 {
+		s.bunched += step - 1
+	}
 	for i := range uint32(min(step, window)) {
 		s.sums[(number-i)%window] = 0
 	}
@@ -111,6 +116,9 @@ func (s *sequence) couldLose(number uint32, step uint64, now model.Time) bool {
 }
 
 func (s *sequence) restart(number uint32, now model.Time) {
+	if s.run > 0 {
+		s.bunched += window // any number of them may have been lost
+	}
 	clear(s.sums[:])
 	s.before, s.highest, s.run, s.since = s.highest, number, 1, now
 }

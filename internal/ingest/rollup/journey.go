@@ -147,10 +147,10 @@ func (r *Rollup) lossEvent(f *flow, j *model.Journey, count uint64) {
 	r.spill()
 }
 
-// cycleOf returns the first round of a loop, or nil if the hops show none.
+// cycleOf returns the latest round of a loop, or nil if the hops show none.
 func cycleOf(hops []model.Hop) *model.Path {
-	for end := range hops {
-		for start := range end {
+	for end := len(hops) - 1; end > 0; end-- {
+		for start := end - 1; start >= 0; start-- {
 			if hops[start].Node == hops[end].Node {
 				return model.NewPath(stepsOf(hops[start:end]), true)
 			}

@@ -171,7 +171,8 @@ func (j *Joiner) patch(p *packet) (partial bool) {
 	for i := 1; i < len(j.visits) && len(j.visits) < maxRecords; i++ {
 		from, to := &j.visits[i-1], &j.visits[i]
 		l := n.leadFrom(p, from)
-		if l.next == nil || l.next == to.node || gap(from, to) <= l.gap {
+		// A packet that comes straight back to a node has been to a host, such as a load balancer.
+		if l.next == nil || l.next == to.node || from.node == to.node || gap(from, to) <= l.gap {
 			continue
 		}
 		// With copies both ways, a fall of one may be only a lost copy of either node.

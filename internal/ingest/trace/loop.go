@@ -47,13 +47,19 @@ func (j *Joiner) findLoop(p *packet) bool {
 	case p.twin, !linkTwice:
 		return false
 	}
-	j.oneTurn(p, int16(period))
+	// Among many turns, a node passed only twice was on a detour before them.
+	const manyTurns = 6
+	least := 2
+	if most >= manyTurns && p.tunnelled {
+		least = 3
+	}
+	j.oneTurn(p, int16(period), least)
 	return true
 }
 
 // oneTurn rebuilds the first turn, taking any hop that it lacks from a later
 // one, so that lost copies do not make one loop look like several.
-func (j *Joiner) oneTurn(p *packet, period int16) {
+func (j *Joiner) oneTurn(p *packet, period int16, leastTimes int) {
 	vs := j.visits
 	inCycle := func(node *reporter) bool {
 		times := 0
@@ -62,7 +68,7 @@ func (j *Joiner) oneTurn(p *packet, period int16) {
 				times++
 			}
 		}
-		return times > 1
+		return times >= leastTimes
 	}
 	entry := 0
 	for !inCycle(vs[entry].node) {

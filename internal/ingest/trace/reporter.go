@@ -79,8 +79,8 @@ type activity struct {
 	awaited, ended uint32
 	// dropped counts the drops that it reported.
 	dropped uint32
-	// lost and numbered come from sequence numbers, spread over the span that they were given for.
-	lost, numbered float32
+	// lost, numbered and bunched come from sequence numbers, spread over the span that they were given for.
+	lost, numbered, bunched float32
 	// inSpan says that the bin before shares that span.
 	inSpan bool
 }
@@ -130,6 +130,7 @@ func (r *reporter) cover(c *model.Coverage) {
 		cell := r.bins.at(b)
 		cell.inSpan = cell.inSpan || b > first
 		cell.lost += float32(c.Lost+c.Rejected) / bins
+		cell.bunched += float32(c.Bunched+2*c.Rejected) / bins
 		cell.numbered += float32(c.Lost+c.Rejected+c.Received) / bins
 	}
 	r.covered = max(r.covered, c.End)
@@ -147,6 +148,7 @@ func (r *reporter) over(first, last int64) (sum activity) {
 		sum.awaited += cell.awaited
 		sum.ended += cell.ended
 		sum.dropped += cell.dropped
+		sum.bunched += cell.bunched
 		sum.lost += cell.lost
 		sum.numbered += cell.numbered
 	}

@@ -7,6 +7,8 @@ type route struct {
 	steps []routeStep
 	// partial says that the TTL shows a hop that could not be named.
 	partial bool
+	// revisits says that it passes some node twice.
+	revisits bool
 }
 
 type routeStep struct {
@@ -51,10 +53,7 @@ func (r *route) reach(vs []visit) int {
 	}
 	next := 0
 	for i := range vs {
-		at := next
-		for at < len(r.steps) && !r.steps[at].admits(&vs[i]) {
-			at++
-		}
+		at := r.stepOf(vs, i, next)
 		if at == len(r.steps) ||
 			i > 0 && at > next && !vs[i-1].filled() && !vs[i].filled() && gap(&vs[i-1], &vs[i]) < r.fall(next-1, at) {
 			return 0
@@ -62,6 +61,24 @@ func (r *route) reach(vs []visit) int {
 		next = at + 1
 	}
 	return next
+}
+
+// stepOf returns the step, from next on, that visit i is, or len(r.steps). Where the
+// route passes the node twice, as around a load balancer, the TTL says which time.
+func (r *route) stepOf(vs []visit, i, next int) int {
+	at := next
+	for at < len(r.steps) && !r.steps[at].admits(&vs[i]) {
+		at++
+	}
+	if !r.revisits || i == 0 || vs[i-1].filled() || vs[i].filled() {
+		return at
+	}
+	for later := at + 1; later < len(r.steps); later++ {
+		if r.steps[later].admits(&vs[i]) && gap(&vs[i-1], &vs[i]) >= r.fall(next-1, later) {
+			at = later
+		}
+	}
+	return at
 }
 
 // leavesBy reports whether a visit's egress port is the route's way out of the network.
@@ -94,13 +111,14 @@ func (r *route) begins(vs []visit) bool {
 
 // fill appends the first n steps to out: the visit where there is one, and otherwise the step, marked.
 func (r *route) fill(out, vs []visit, n int) []visit {
+	seen, next := 0, 0
 	for i := range n {
 		step := &r.steps[i]
-		if len(vs) == 0 || !step.admits(&vs[0]) {
+		if seen == len(vs) || r.stepOf(vs, seen, next) != i {
 			out = append(out, filledVisit(step.node, step.Step))
 			continue
 		}
-		out, vs = append(out, vs[0]), vs[1:]
+		out, seen, next = append(out, vs[seen]), seen+1, i+1
 		complete(&out[len(out)-1].hop, &model.Hop{Step: step.Step})
 	}
 	return out
@@ -138,6 +156,7 @@ func (n *network) routeOf(vs []visit, partial bool, now model.Time) *route {
 	for i := range vs {
 		v, step := &vs[i], &r.steps[i]
 		*step = routeStep{Step: v.hop.Step, node: v.node, span: v.high - v.low}
+		r.revisits = r.revisits || r.index(v.node) < i
 		if i > 0 {
 			step.gap = gap(&vs[i-1], v)
 		}

@@ -29,9 +29,12 @@ type siteKey struct {
 type site struct {
 	siteKey
 	bins ring[tally]
+	// mixed counts the short journeys of flows that also got through in that bin.
+	mixed ring[uint32]
 	// beyond is the last node that a short journey should have reached.
 	beyond          *reporter
 	seen, lastShort model.Time
+	ends            pairedEnds
 	// streaking is the last bin in which one flow was losing every packet here.
 	streaking int64
 
@@ -42,6 +45,8 @@ type site struct {
 	share, owed float64
 	shareBin    int64
 	shareAt     model.Time
+	// choosy says that the loss around that bin takes whole flows, and leaves the others alone.
+	choosy bool
 	// blind says that its short journeys cannot be told from lost records.
 	blind   bool
 	blindAt int64
@@ -75,6 +80,9 @@ func (s *site) place() model.Place {
 func (p *packet) count() {
 	bin, s := binOf(p.first), p.site
 	s.bins.at(bin).count(true)
+	if p.state.arrivedIn(bin, bin) {
+		*s.mixed.at(bin)++
+	}
 	s.node.bins.at(bin).ended++
 	if s.next != nil {
 		s.next.bins.at(bin).awaited++
@@ -135,14 +143,19 @@ func surprise(t tally, p float64) float64 {
 	return nats
 }
 
-// innocent estimates the share of a site's packets that would seem to stop there with no fault of its own.
-func (n *network) innocent(s *site, all tally, first, last int64) chance {
+// nextLoss estimates how likely the record that follows a site was to be lost.
+func (n *network) nextLoss(s *site, first, last int64) chance {
 	next, _ := n.loss(s.next, first, last)
 	if s.next == s.node && !s.node.sequenced() {
 		// A hole takes the loss of both a node's copies, and this takes only one.
-		next = chance{math.Sqrt(next.mean), max(math.Sqrt(next.high), unmeasuredLoss)}
+		return chance{math.Sqrt(next.mean), max(math.Sqrt(next.high), unmeasuredLoss)}
 	}
-	c := next
+	return next
+}
+
+// innocent estimates the share of a site's packets that would seem to stop there with no fault of its own.
+func (n *network) innocent(s *site, all tally, first, last int64) chance {
+	c := n.nextLoss(s, first, last)
 	if s.depth > 1 {
 		beyond, _ := n.loss(s.beyond, first, last)
 		c = c.times(beyond)
@@ -151,7 +164,14 @@ func (n *network) innocent(s *site, all tally, first, last int64) chance {
 		}
 		c = c.atLeast(n.runLoss(s.depth, first, last))
 	}
-	// A packet lost further on seems lost here if the next node's record is lost too.
+	beyond := n.lostBeyond(s, all, first, last)
+	return chance{min(c.mean+beyond.mean, 1), min(c.high+beyond.high, 1)}
+}
+
+// lostBeyond estimates the share of a site's packets that were lost elsewhere,
+// and seem lost here because the record that would show it is lost too.
+func (n *network) lostBeyond(s *site, all tally, first, last int64) (c chance) {
+	next := n.nextLoss(s, first, last)
 	var further uint32
 	if s.next != nil && s.next != s.node {
 		there := s.next.over(first, last)
@@ -167,7 +187,7 @@ func (n *network) innocent(s *site, all tally, first, last int64) chance {
 	odds := func(p float64) float64 { return p / max(1-p, 0.01) }
 	c.mean += (float64(further)*odds(next.mean) + dropped*odds(here.mean)) / due
 	c.high += 1.5 * (float64(further)*odds(next.high) + dropped*odds(here.high)) / due
-	return chance{min(c.mean, 1), min(c.high, 1)}
+	return c
 }
 
 // ripe returns the last bin about which all the evidence is in.
@@ -190,7 +210,7 @@ func (j *Joiner) test(s *site) {
 	s.tested = j.now
 	last := j.ripe(s)
 	for _, bins := range [...]int64{binsPerSecond, 2 * binsPerSecond, 4 * binsPerSecond, longWindow} {
-		if first := last - bins + 1; j.net.standsOut(s, first, last) {
+		if first := last - bins + 1; j.net.standsOut(s, first, last) || j.lacksPairs(s, first, last) {
 			// The loss may have begun before the window that proves it.
 			if first -= binsPerSecond; first > s.until {
 				s.from = first
@@ -271,7 +291,7 @@ func (j *Joiner) guilty(s *site, bin int64) bool {
 
 // blames reports whether one short journey at a guilty site counts as a drop.
 // No one can tell which of them were lost records, so it takes the right share.
-func (j *Joiner) blames(s *site, bin int64) bool {
+func (j *Joiner) blames(s *site, bin int64, mixed bool) bool {
 	if s.shareBin != bin || s.shareAt != j.now {
 		s.shareBin, s.shareAt, s.share = bin, j.now, 0
 		first, last := bin-nearby, bin+nearby
@@ -282,19 +302,44 @@ func (j *Joiner) blames(s *site, bin int64) bool {
 			wide := s.next.over(first-binsPerSecond, s.next.bins.head)
 			mean = min(mean, float64(wide.lost/max(wide.numbered, 1)))
 		}
+		if _, share, ok := j.net.pairsLost(s, first, min(last, j.ripe(s))); ok {
+			mean = min(mean, share+j.net.lostBeyond(s, all, first, last).mean)
+		}
 		need := hint
 		if s.streaking >= first-nearby {
 			need = proof / 3 // the proof may have come from flows that are now counted apart
 		}
-		if surprise(all, mean) >= need {
+		s.choosy = s.sparesSome(all, mean, first, last)
+		if surprise(all, mean) >= need && !calm(s.bins.get(bin), all, mean) {
 			s.share = 1 - mean*float64(all.due)/float64(all.missed)
 		}
+	}
+	if mixed && s.choosy {
+		return false
 	}
 	if s.owed += s.share; s.share > 0 && s.owed >= 0.5 {
 		s.owed--
 		return true
 	}
 	return false
+}
+
+// calm reports whether a bin looks far more like lost records at a rate than
+// like the loss around it, as it does just before and after a black hole.
+func calm(bin, around tally, rate float64) bool {
+	k, n := float64(bin.missed), float64(bin.due)
+	rate, loss := min(max(rate, 1e-4), 0.99), min(float64(around.missed)/float64(around.due), 0.99)
+	return k*math.Log(loss/rate)+(n-k)*math.Log((1-loss)/(1-rate)) < -hint
+}
+
+// sparesSome reports whether the flows that get through lose no more than lost
+// records explain, while most of the short journeys are of other flows.
+func (s *site) sparesSome(all tally, rate float64, first, last int64) bool {
+	var mixed uint32
+	for b := first; b <= last; b++ {
+		mixed += s.mixed.get(b)
+	}
+	return 2*mixed < all.missed && surprise(tally{mixed, all.due - all.missed + mixed}, rate) < proof/3
 }
 
 // hides reports whether loss at a path's last link could be passing for lost records.

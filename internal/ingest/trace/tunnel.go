@@ -23,6 +23,9 @@ func (l level) outer() uint8 { return uint8(l) }
 type passage struct {
 	inner     int16
 	top, span uint8 // the highest outer TTL, and how far it falls
+	// bridges says that it leaves the TTL alone, and exit is the node that unwraps.
+	bridges bool
+	exit    *reporter
 }
 
 func (f *flowState) passage(inner int16) *passage {
@@ -37,7 +40,8 @@ func (f *flowState) passage(inner int16) *passage {
 
 // straighten gives visits, sorted by their own TTL, the TTLs that they would
 // have had with no tunnel. Inside one that TTL stands still and the outer falls.
-func straighten(f *flowState, vs []visit) {
+// It reports whether a bare copy's side of the tunnel is a guess.
+func straighten(f *flowState, vs []visit) (guessed bool) {
 	var spent int16
 	for len(vs) > 0 {
 		inner, n := vs[0].high, 0
@@ -55,14 +59,13 @@ func straighten(f *flowState, vs []visit) {
 			continue
 		}
 		t := f.passage(inner)
-		if t.top = max(t.top, top); t.top-bottom < longestTunnel {
+		t.top = max(t.top, top)
+		guessed = t.findEnds(same) || guessed
+		// Only a packet that came out again shows the tunnel's length.
+		if left := len(vs) > 0 || t.exit != nil && firstOf(same, t.exit) != nil; left && t.top-bottom < longestTunnel {
 			t.span = max(t.span, t.top-bottom)
 		}
-		// A tunnel that bridges leaves the TTL alone, so bare copies at both its ends share it.
-		leaves := func(bare *visit) bool {
-			return slices.ContainsFunc(same, func(v visit) bool { return v.node == bare.node && v.outer != 0 && v.outer < t.top })
-		}
-		if slices.ContainsFunc(same, func(v visit) bool { return v.outer == 0 && !leaves(&v) }) {
+		if t.bridges {
 			spent++
 		}
 		first, span := inner-spent, int16(max(t.span, t.top-bottom))
@@ -71,7 +74,7 @@ func straighten(f *flowState, vs []visit) {
 			switch v := &same[i]; {
 			case v.outer != 0:
 				v.high = first - int16(t.top-v.outer)
-			case leaves(v):
+			case v.node == t.exit:
 				v.high = first - span - 1
 			default:
 				v.high = inner - before
@@ -79,4 +82,23 @@ func straighten(f *flowState, vs []visit) {
 			same[i].low = same[i].high
 		}
 	}
+	return guessed
+}
+
+// findEnds learns which bare copies come after the tunnel. It reports whether
+// several are left, of which only one can have come just before.
+func (t *passage) findEnds(same []visit) (guessed bool) {
+	entries := 0
+	for i := range same {
+		bare := &same[i]
+		switch {
+		case bare.outer != 0 || bare.node == t.exit:
+		case slices.ContainsFunc(same, func(v visit) bool { return v.node == bare.node && v.outer != 0 && v.outer < t.top }):
+			t.exit = bare.node
+		default:
+			t.bridges = true
+			entries++
+		}
+	}
+	return entries > 1
 }

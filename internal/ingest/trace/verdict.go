@@ -257,6 +257,7 @@ func (j *Joiner) doubt(p *packet, silent *witnesses) {
 		return
 	}
 	p.site.beyond, p.stage = silent.nodes[silent.count-1], doubted
+	j.net.expect(p, p.site.beyond)
 	*j.net.shorts.at(binOf(p.first))++
 	p.count()
 	if p.state != &j.net.stranger {
@@ -280,7 +281,7 @@ func (j *Joiner) sentence(p *packet) {
 		j.infer(p, f.hole)
 	// While one flow may turn out to bear all the loss, the others wait.
 	case guilty && (over || j.ripe(s) >= bin+nearby && s.streaking < bin-2*nearby):
-		if j.blames(s, bin) {
+		if j.blames(s, bin, f.arrivedIn(bin, bin)) {
 			j.infer(p, s)
 		} else {
 			j.acquit(p)

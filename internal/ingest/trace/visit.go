@@ -36,8 +36,9 @@ func (j *Joiner) assemble(p *packet) {
 	}
 	slices.Reverse(all)
 	insertionSort(all, func(a, b *visit) bool { return a.high > b.high })
+	j.guessed = false
 	if p.tunnelled {
-		straighten(p.state, all)
+		j.guessed = straighten(p.state, all)
 		insertionSort(all, func(a, b *visit) bool { return a.high > b.high })
 	}
 	j.spare = all
@@ -47,7 +48,6 @@ func (j *Joiner) assemble(p *packet) {
 		j.visits = pairUp(j.visits[:0], all)
 	}
 	vs := j.visits
-	j.guessed = false
 	for i := 1; i < len(vs); i++ {
 		if vs[i-1].high == vs[i].high {
 			j.breakTies(p)
