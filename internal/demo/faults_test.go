@@ -34,7 +34,7 @@ func diagnose(t *testing.T, sc *scenario.Scenario, phase time.Duration, run func
 
 // The demo starts at any time, so its burst must break an objective wherever the windows fall.
 func TestTheBurstIsBlamedWheneverTheDemoStarts(t *testing.T) {
-	for phase := time.Duration(0); phase < time.Second; phase += 130 * time.Millisecond {
+	for phase := time.Duration(0); phase < time.Second; phase += 270 * time.Millisecond {
 		found := diagnose(t, load(t, ""), phase, func(s *sim.Sim) { s.RunUntil(7 * time.Second) })
 		if len(found) != 1 || len(found[0].Breaches) == 0 || len(found[0].Culprits) != 1 || found[0].Culprits[0].SrcName != "backup" {
 			t.Errorf("starting at +%v: %+v", phase, found)

@@ -10,6 +10,7 @@ import { StateBadge } from "../parts/State";
 import { Bar, Table } from "../parts/Table";
 import type { Params } from "../route";
 
+const reasons = { "": "All", abnormal: "Abnormal", marked: "Marked", protocol: "Protocol" };
 const verdicts = { "": "All", delivered: "Delivered", dropped: "Dropped", looped: "Looped" };
 
 function Hops({ journey }: { journey: Journey }) {
@@ -51,8 +52,10 @@ function Row({ journey }: { journey: Journey }) {
     <details class="journey">
       <summary>
         <span class="muted">{clock(seconds(journey.time), 3)}</span>
-        <StateBadge state={verdict === "delivered" ? "met" : verdict === "unknown" ? "unknown" : "broken"} label={verdict} />
-        <span>{flowAddresses(journey.flow)}</span>
+        {journey.flow.src ? <StateBadge state={verdict === "delivered" ? "met" : verdict === "unknown" ? "unknown" : "broken"} label={verdict} /> : <span />}
+        <span>
+          {journey.flow.src && flowAddresses(journey.flow)} {journey.says && <b>{journey.says}</b>} {journey.kept === "marked" && <em class="tag">marked</em>}
+        </span>
         <span class="muted">{journey.hops.map((hop) => hop.node ?? "?").join(" › ")}</span>
         <b>{measured(journey.delay_ns, duration)}</b>
       </summary>
@@ -64,9 +67,17 @@ function Row({ journey }: { journey: Journey }) {
 /** Single packets. The list holds still, so that it can be read, until more are asked for. */
 export function Journeys({ selection, params }: { selection: Params; params: Params }) {
   const [limit, setLimit] = useState(8);
-  const answer = useAnswer("journeys", { ...selection, verdict: params.verdict, limit: String(limit) }, { growing: (data) => data.journeys.length === 0 });
+  const answer = useAnswer("journeys", { ...selection, verdict: params.verdict, kept: params.kept, limit: String(limit) }, { growing: (data) => data.journeys.length === 0 });
   return (
-    <Card title="Single packets" aside={<Choice label="Fate" param="verdict" params={params} options={verdicts} />}>
+    <Card
+      title="Single packets"
+      aside={
+        <>
+          <Choice label="Fate" param="verdict" params={params} options={verdicts} />
+          <Choice label="Kept as" param="kept" params={params} options={reasons} />
+        </>
+      }
+    >
       <Answered answer={answer}>
         {({ journeys, page }) => (
           <>
