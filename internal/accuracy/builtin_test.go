@@ -31,7 +31,7 @@ func diagnose(t *testing.T, name string, kind sim.Telemetry, opts pipeline.Optio
 
 func TestBuiltinsAreDiagnosed(t *testing.T) {
 	for kind, names := range map[sim.Telemetry][]string{
-		sim.Pathwise: {"acl-drop", "blackhole", "healthy", "incast", "loop", "lossy-link", "path-change", "slow-hop"},
+		sim.Pathwise: {"acl-drop", "blackhole", "healthy", "incast", "loop", "lossy-link", "path-change", "slow-hop", "uneven-ecmp"},
 		// Only the last node reports stacks, so silent loss leaves no trace in them.
 		sim.INTMD: {"acl-drop", "healthy", "incast", "loop", "path-change", "slow-hop", "uneven-ecmp"},
 		sim.INTXD: {"acl-drop", "blackhole", "healthy", "incast", "loop", "lossy-link", "path-change", "slow-hop"},
@@ -64,8 +64,9 @@ func TestQuickSlice(t *testing.T) {
 				t.Logf("%s seed %d: %s", kind, o.Seed, line)
 			}
 		}
-		if total.Healthy == 0 || total.Alarmed > 0 || 10*total.Placed < 9*total.Faults || 10*total.Blamed < 8*total.Contentions ||
-			10*total.WrongAndSure > total.Faults {
+		// At the published rates, so few cases have one failure of a kind at most.
+		if total.Healthy == 0 || total.Contentions == 0 || total.Alarmed > 0 ||
+			total.Faults-total.Placed > 1 || total.Contentions-total.Blamed > 1 || total.WrongAndSure > 1 {
 			t.Errorf("\n%s", Table("Telemetry", []Row{{string(kind), total}}))
 		}
 	}

@@ -20,6 +20,13 @@ func (f *findings) add(when bool, remedy, format string, args ...any) {
 	}
 }
 
+// note adds a finding that changes no verdict.
+func (f *findings) note(when bool, remedy, text string) {
+	if when {
+		*f = append(*f, Finding{Problem: text, Remedy: remedy, Harmless: true})
+	}
+}
+
 func problems(all []Finding) (texts []string) {
 	for _, f := range all {
 		texts = append(texts, f.Problem)
@@ -77,13 +84,27 @@ func (s *sender) formatFindings() findings {
 			"%s did not fit the profile %s, and the layout was found from the bytes.", model.Plural(s.misfits, "stack"), s.profile.Name)
 		return f
 	}
-	f.add(s.drops > 0, "Set the node's profile: tofino or fabric-tna, or spec for the numbers alone.",
+	f.note(s.drops > 0, "Set the node's profile: tofino or fabric-tna, or spec for the numbers alone.",
 		"Its drop codes are put in words by the lists of Tofino's switch.p4 and fabric-tna; its program may number them otherwise.")
 	f.add(s.cadence != nil && s.onChange, "Have it report all packets of the flows under an objective. If it already does, set its profile to tofino.",
 		"It repeats each flow once a second and skips the packets between, so it is taken to report on change: its reports give no rates or percentiles.")
 	f.add(s.postcards > 0 && s.format == report.V05.String() && !s.onChange,
 		"If it reports only on change, as SD-Fabric and SONiC do by default, set its profile to fabric-tna or tofino-on-change.",
 		"It is assumed to report every watched packet.")
+	return f
+}
+
+func (d *Decoder) pathwiseFindings(s *sender) (f findings) {
+	if s.format != pathwiseFormat {
+		return nil
+	}
+	// A few shifts are a late first report, or a short stall.
+	const fewShifts = 8
+	n := d.pathwise.NodeStats(s.key.id)
+	f.add(n.Shifts > fewShifts, "Replay a capture at its own pace. On a live network, look for what holds reports up.",
+		"Its reports have come at another pace than its clock's. Meanwhile rates and windows were off, and loss on its links was not placed.")
+	f.add(n.Uncounted > 0, "Have the node watch fewer flows, or give it room for more.",
+		"It had no room for the flows of %s, so their delay and loss are not known.", model.Plural(n.Uncounted, "packet"))
 	return f
 }
 

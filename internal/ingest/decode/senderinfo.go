@@ -49,7 +49,7 @@ type SenderInfo struct {
 type Finding struct {
 	Problem string `json:"problem"`
 	Remedy  string `json:"remedy"`
-	// Harmless says that hopsight makes up for it in full.
+	// Harmless says that it changes no verdict.
 	Harmless bool `json:"harmless,omitempty"`
 }
 
@@ -104,7 +104,7 @@ func (d *Decoder) info(s *sender, nodes []*node, namesakes []*sender) SenderInfo
 			info.Unit, info.UnitAssumed, info.UnitSource = unitName(n.unit()), n.source < byTimestamps, sourceNames[n.source]
 		}
 	}
-	info.Findings = append([]Finding{}, slices.Concat(s.streamFindings(namesakes), s.formatFindings(), d.nodeFindings(s, nodes))...)
+	info.Findings = append([]Finding{}, slices.Concat(s.streamFindings(namesakes), s.formatFindings(), d.nodeFindings(s, nodes), d.pathwiseFindings(s))...)
 	return info
 }
 

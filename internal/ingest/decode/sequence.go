@@ -52,7 +52,8 @@ func (s *sequence) add(number uint32, bits uint8, checksum uint32, now model.Tim
 		s.forward(number, uint64(step), now)
 	case step == 0 && !s.counts && (number == 0 || s.stuck):
 		s.stuck = true // it does not number its reports
-	case step <= -window || now.Sub(s.heard) > reorderTime && step < 0:
+	case step <= -window || now.Sub(s.heard) > reorderTime && step < 0,
+		step < 0 && uint64(-step) >= s.run-1 && now.Sub(s.since) > reorderTime: // too late to trail the run's first
 		s.restarts++
 		s.restart(number, now)
 	case *slot == sum:

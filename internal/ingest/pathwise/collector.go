@@ -31,6 +31,8 @@ var ErrTooManyNodes = errors.New("more path-wise nodes than the collector keeps"
 
 // Stats counts what the collector could not do in full.
 type Stats struct {
+	// Rows is the flow rows written.
+	Rows uint64 `json:"rows"`
 	// Unresolved is rows whose path has a hop that is not known.
 	Unresolved uint64 `json:"unresolved_rows"`
 	// Collisions is announcements whose hash another step already had.
@@ -41,6 +43,12 @@ type Stats struct {
 	WrittenOff uint64 `json:"loss_written_off"`
 	// Overflow is records that found a table full.
 	Overflow uint64 `json:"table_overflow"`
+}
+
+// Add adds another collector's counts.
+func (s *Stats) Add(o Stats) {
+	s.Rows, s.Unresolved, s.Collisions = s.Rows+o.Rows, s.Unresolved+o.Unresolved, s.Collisions+o.Collisions
+	s.Undetailed, s.WrittenOff, s.Overflow = s.Undetailed+o.Undetailed, s.WrittenOff+o.WrittenOff, s.Overflow+o.Overflow
 }
 
 // Collector reads the reports of a whole network: a flow's source and sink, and

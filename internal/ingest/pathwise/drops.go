@@ -12,7 +12,7 @@ const counterLife = time.Minute
 
 type dropKey struct {
 	node, id uint32
-	boot     uint16
+	life     uint16
 }
 
 type dropCounter struct {
@@ -21,7 +21,7 @@ type dropCounter struct {
 }
 
 func (c *Collector) drop(n *node, d *wire.Drop) {
-	key := dropKey{n.id, d.ID, n.boot}
+	key := dropKey{n.id, d.ID, n.life}
 	start, end := n.time(d.Start), n.time(d.End)
 	was, known := c.drops[key]
 	switch {

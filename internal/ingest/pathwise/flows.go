@@ -43,6 +43,7 @@ type ledger struct {
 // origin is what the source has said.
 type origin struct {
 	known, witnessed        bool
+	nodeLife                uint16
 	bornClock               int64
 	born, last, asOf        model.Time
 	packets, bytes          uint64
@@ -52,6 +53,7 @@ type origin struct {
 // tap is what one life of one sink's counters has said.
 type tap struct {
 	node      *node
+	nodeLife  uint16
 	life      uint8
 	bornClock int64
 	born      model.Time
@@ -96,14 +98,14 @@ func (c *Collector) sent(n *node, s *wire.Sent) {
 		return
 	}
 	o := &l.source
-	if o.known && time.Duration(s.Born-o.bornClock).Abs() > bornSlack {
+	if o.known && (o.nodeLife != n.life || time.Duration(s.Born-o.bornClock).Abs() > bornSlack) {
 		if born < o.born {
 			return
 		}
 		l.restart(born)
 	}
 	if !o.known {
-		*o = origin{known: true, witnessed: c.witnessed(l, born), bornClock: s.Born, born: born, last: born, asOf: born}
+		*o = origin{known: true, witnessed: c.witnessed(l, born), nodeLife: n.life, bornClock: s.Born, born: born, last: born, asOf: born}
 		if !o.witnessed {
 			o.untagged, o.untaggedBytes = s.Untagged, s.UntaggedBytes
 			if len(l.taps) == 0 {
@@ -213,7 +215,7 @@ func (t *tap) takeDrops(row *model.FlowRow, d *wire.Delivery) bool {
 // tap returns the index of the tap that a record is from, adding it if it is new.
 func (c *Collector) tap(l *ledger, n *node, d *wire.Delivery) int {
 	at := slices.IndexFunc(l.taps, func(t tap) bool {
-		return t.node == n && t.life == d.Life && time.Duration(d.Born-t.bornClock).Abs() <= bornSlack
+		return t.node == n && t.nodeLife == n.life && t.life == d.Life && time.Duration(d.Born-t.bornClock).Abs() <= bornSlack
 	})
 	if at >= 0 {
 		return at
@@ -223,7 +225,7 @@ func (c *Collector) tap(l *ledger, n *node, d *wire.Delivery) int {
 	}
 	born := n.time(d.Born)
 	t := tap{
-		node: n, life: d.Life, bornClock: d.Born, born: born, end: born, asOf: never,
+		node: n, nodeLife: n.life, life: d.Life, bornClock: d.Born, born: born, end: born, asOf: never,
 		witnessed: c.witnessed(l, born), past: born < l.since.Add(-bornSlack),
 	}
 	if !t.witnessed {

@@ -120,7 +120,9 @@ func (c *Collector) compare(p *port) {
 		if l.to.node.heard < closes && c.now.Sub(closes) < patience {
 			return
 		}
-		if received, ok := l.to.receivedOf(b, closes); ok && (!b.beforeQueue || !b.queued) {
+		// The counts run on, so a block that is passed over is in the next one's balance.
+		steady := max(p.node.shiftedAt, l.to.node.shiftedAt) < b.end.Add(-wire.ColourBlock)
+		if received, ok := l.to.receivedOf(b, closes); ok && steady && (!b.beforeQueue || !b.queued) {
 			c.balance(p, b, received)
 		}
 		l.blocks = slices.Delete(l.blocks, 0, 1)

@@ -142,7 +142,7 @@ func (l *ledger) admit(t *tap, d *wire.Delivery) {
 	for i := range l.taps {
 		// A node has one register for a key, so an older one there is gone.
 		switch old := &l.taps[i]; {
-		case old.node != t.node || !old.counts() || old.bornClock > t.bornClock:
+		case old.node != t.node || !old.counts() || old.nodeLife == t.nodeLife && old.bornClock > t.bornClock:
 		case old.high().after(count{packets: d.Marks.High}):
 			old.past = true
 			l.restart(t.born)

@@ -17,12 +17,16 @@ const (
 	stepReports = 20
 	// outageGap is the lost reports in a row that can hide all copies of a record.
 	outageGap = 4
+	// firstReports is how many of its first reports show that a node began again.
+	firstReports = 8
 )
 
 // node is one sender.
 type node struct {
 	id   uint32
 	boot uint16
+	// life counts its restarts. No counter of one life goes on in the next.
+	life uint16
 	// offset maps the node's clock onto ours. It is that of the fastest report.
 	offset   model.Time
 	lagging  int
@@ -31,9 +35,14 @@ type node struct {
 	// heard is the mapped time of the latest report, and outageAt that of the
 	// first after several were lost.
 	heard, outageAt model.Time
-	stopping        bool
-	uncounted       uint64
-	ports           map[uint32]*port
+	// gained is how far the clock has lately run ahead of ours, beyond drift.
+	// shiftedAt is when that was last too far to set it against another node's.
+	gained    time.Duration
+	shiftedAt model.Time
+	shifts    uint64
+	stopping  bool
+	uncounted uint64
+	ports     map[uint32]*port
 }
 
 func (n *node) time(clock int64) model.Time { return model.Time(clock) + n.offset }
@@ -41,7 +50,7 @@ func (n *node) time(clock int64) model.Time { return model.Time(clock) + n.offse
 func (c *Collector) node(id uint32) *node {
 	n := c.nodes[id]
 	if n == nil && len(c.nodes) < maxNodes {
-		n = &node{id: id, heard: never, outageAt: never, ports: map[uint32]*port{}}
+		n = &node{id: id, heard: never, outageAt: never, shiftedAt: never, ports: map[uint32]*port{}}
 		c.nodes[id] = n
 	}
 	return n
@@ -57,9 +66,15 @@ func (c *Collector) hear(t model.Time, r *wire.Report) *node {
 	if n.lagging++; offset.Sub(n.offset) < stepLag {
 		n.lagging = 0
 	}
-	if n.heard == never || n.boot != r.Boot || n.lagging >= stepReports {
+	restarted := n.boot != r.Boot || r.Sequence < firstReports && time.Duration(n.clock-r.Clock) > stepLag
+	if n.heard == never || restarted || n.lagging >= stepReports {
 		if n.heard != never {
 			n.outageAt = t
+		}
+		if restarted {
+			n.life++
+		} else if n.heard != never {
+			n.shift(t)
 		}
 		n.boot, n.offset, n.lagging, n.clock, n.sequence, n.heard = r.Boot, offset, 0, r.Clock, r.Sequence, t
 		n.stopping = false
@@ -68,7 +83,12 @@ func (c *Collector) hear(t model.Time, r *wire.Report) *node {
 		}
 		return n
 	}
-	n.offset = min(offset, n.offset+model.Time(max(r.Clock-n.clock, 0)>>driftShift))
+	drift := model.Time(max(r.Clock-n.clock, 0) >> driftShift)
+	offset = min(offset, n.offset+drift)
+	if n.gained = max(0, n.gained+(n.offset-drift).Sub(offset)); n.gained > slack/2 {
+		n.shift(t)
+	}
+	n.offset = offset
 	n.clock = max(n.clock, r.Clock)
 	n.heard = n.time(n.clock)
 	if ahead := (r.Sequence - n.sequence) & wire.SequenceMask; ahead < wire.SequenceMask/2 {
@@ -77,6 +97,29 @@ func (c *Collector) hear(t model.Time, r *wire.Report) *node {
 		}
 	}
 	return n
+}
+
+// shift notes that the clock's mapping has moved, as it does while reports that
+// were held up arrive together, or a capture is replayed at another pace.
+func (n *node) shift(t model.Time) {
+	n.gained, n.shiftedAt = 0, t
+	n.shifts++
+}
+
+// NodeStats counts what limits the worth of one node's reports.
+type NodeStats struct {
+	// Shifts is how often its clock had to be mapped anew.
+	Shifts uint64
+	// Uncounted is the packets of flows for which it had no room.
+	Uncounted uint64
+}
+
+// NodeStats returns a node's counts so far.
+func (c *Collector) NodeStats(id uint32) NodeStats {
+	if n := c.nodes[id]; n != nil {
+		return NodeStats{n.shifts, n.uncounted}
+	}
+	return NodeStats{}
 }
 
 func (c *Collector) status(n *node, s *wire.Status) {

@@ -89,7 +89,7 @@ func (c *Collector) release(all bool) {
 }
 
 func (c *Collector) finishRow(row *model.FlowRow, path *model.Path, whole bool, facts hopFacts) {
-	if !whole {
+	if c.stats.Rows++; !whole {
 		c.stats.Unresolved++
 	}
 	if row.Path = path; facts.known {
