@@ -28,7 +28,7 @@ func Load(ctx context.Context, inputs []string, o pipeline.Options) (*query.Serv
 		_ = history.PutIncident(in)
 	}
 	in := result.Input
-	state := query.State{Config: result.Config, SLOs: result.SLOs, Senders: result.Senders, Limits: Limits(result.Limits),
+	state := query.State{Config: result.Config, SLOs: result.SLOs, Senders: result.Senders, Limits: Limits(result.Limits), Findings: Findings(result.Limits),
 		Input: &query.Input{Packets: in.Packets, Records: in.Records, Rejected: in.Rejected, RecordsLost: in.RecordsLost,
 			Formats: in.Formats, Reasons: in.Reasons, Other: in.Other}}
 	state.First = result.Summary.Start

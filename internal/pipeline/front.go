@@ -7,6 +7,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/ingest/decode"
+	"github.com/hopsight/hopsight/internal/ingest/pathwise"
 	"github.com/hopsight/hopsight/internal/ingest/rollup"
 	"github.com/hopsight/hopsight/internal/ingest/trace"
 	"github.com/hopsight/hopsight/internal/model"
@@ -29,8 +30,9 @@ type stages struct {
 
 // Limits says how full a Front's tables are, and what their bounds have cost.
 type Limits struct {
-	Rollup rollup.Stats
-	Joiner trace.Stats
+	Rollup   rollup.Stats
+	Joiner   trace.Stats
+	Pathwise pathwise.Stats
 }
 
 // NewFront returns a Front that hands its batches to emit.
@@ -95,4 +97,6 @@ func (f *Front) Reconfigure(cfg *config.Config) {
 }
 
 // Limits returns the state of the tables.
-func (f *Front) Limits() Limits { return Limits{f.stages.Stats(), f.stages.joiner.Stats()} }
+func (f *Front) Limits() Limits {
+	return Limits{f.stages.Stats(), f.stages.joiner.Stats(), f.PathwiseStats()}
+}

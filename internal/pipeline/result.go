@@ -70,6 +70,7 @@ func (r *Result) addFront(f *Front) {
 	r.Limits.Rollup.FoldedFlows += before.Rollup.FoldedFlows
 	r.Limits.Rollup.FoldedPaths += before.Rollup.FoldedPaths
 	r.Limits.Joiner.Shed += before.Joiner.Shed
+	r.Limits.Pathwise.Add(before.Pathwise)
 }
 
 func addCounts(into *map[string]uint64, counts map[string]uint64) {

@@ -147,7 +147,9 @@ func (d *Doctor) health() Health {
 	h := Health{Senders: len(d.Senders)}
 	var silent, others, said []string
 	for _, f := range d.Findings {
-		h.Problems = append(h.Problems, f.Problem)
+		if !f.Harmless {
+			h.Problems = append(h.Problems, f.Problem)
+		}
 	}
 	for _, s := range d.Senders {
 		for i, f := range s.Findings {

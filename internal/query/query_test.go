@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"math"
@@ -14,6 +15,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
+	"github.com/hopsight/hopsight/internal/store"
 	"github.com/hopsight/hopsight/internal/store/memory"
 	"github.com/hopsight/hopsight/internal/store/storetest"
 )
@@ -159,9 +161,38 @@ func TestStatusIsNeverGreenOverSilence(t *testing.T) {
 	state.Now, state.SLOs[0].State = at(2*time.Minute), model.Unknown
 	expect(model.Unknown, "since=80s")
 	expect(model.Met, "since=+0s", "until=+20s")
+	state.Now, state.SLOs[0].State = at(10*time.Minute), model.Met
+	expect(model.Unknown, "since=+40s") // judged for 20 s of it
+	expect(model.Met, "since=+40s", "until=+64s")
+	state.Now = at(2 * time.Minute)
 	states := ask[query.SLOs](t, s, "slos", "points=4").SLOs[0].History.States
 	if want := []model.State{model.Met, model.Broken, model.Unknown, model.Unknown}; !slices.Equal(states, want) {
 		t.Errorf("history %v, want %v", states, want)
+	}
+}
+
+// damaged has lost some of its verdicts.
+type damaged struct{ *memory.Store }
+
+func (d damaged) Windows(ctx context.Context, q store.Scan, visit func(*model.Window) error) error {
+	q.Unreadable("A segment cannot be read.")
+	return d.Store.Windows(ctx, q, visit)
+}
+
+func TestStatusIsNeverGreenOverDamage(t *testing.T) {
+	_, state, history := fabric()
+	s := query.New(damaged{history}, func() query.State { return *state })
+	if got := ask[query.Status](t, s, "status", "since=20s"); got.State != model.Unknown {
+		t.Errorf("%s, %+v", got.State, got.SLOs)
+	}
+}
+
+func TestHarmlessFindingsAreNoProblems(t *testing.T) {
+	s, state, _ := fabric()
+	before := ask[query.Status](t, s, "status").Telemetry.ProblemCount
+	state.Findings = []query.Finding{{Problem: "Quirk.", Harmless: true}, {Problem: "Fault."}}
+	if got := ask[query.Status](t, s, "status").Telemetry; got.ProblemCount != before+1 || got.Problems[0] != "Fault." {
+		t.Errorf("%d problems before, and then %+v", before, got)
 	}
 }
 

@@ -73,7 +73,7 @@ type Limit struct {
 type Finding struct {
 	Problem string `json:"problem"`
 	Remedy  string `json:"remedy"`
-	// True if hopsight makes up for it in full.
+	// True if it changes no verdict.
 	Harmless bool `json:"harmless,omitempty"`
 }
 

@@ -90,6 +90,8 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 	for _, s := range a.state.SLOs {
 		records[s.Name] = &record{Standing: model.Standing{Name: s.Name, Measured: s.Measured}}
 	}
+	lackedBefore := a.lacking
+	a.lacking = false
 	scan(a, a.store.Windows, a.whole(), func(w *model.Window) {
 		if r := records[w.SLO]; r != nil && w.State != model.Unknown {
 			r.Packets += w.Packets
@@ -101,6 +103,8 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 			}
 		}
 	})
+	unreadable := a.lacking
+	a.lacking = a.lacking || lackedBefore
 	observed := a.observed(a.span).Duration()
 	present := a.state.Live && a.span.End >= a.now()
 	var out []model.Standing
@@ -111,11 +115,19 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 			r.State, r.Targets = model.Broken, breachedTargets(now.Name, incidents)
 		case present && now.State == model.Unknown:
 			r.State, r.Reason = model.Unknown, now.Reason
-			r.LastSeen = max(r.LastSeen, now.LastSeen)
+			if r.LastSeen = max(r.LastSeen, now.LastSeen); now.LastSeen == 0 && r.LastSeen != 0 {
+				r.Reason = "no telemetry for its flows since " + model.FormatTime(r.LastSeen) // before this collector started
+			}
+		case unreadable:
+			r.State, r.Reason = model.Unknown, "some verdicts of the range cannot be read"
 		case r.Windows == 0:
 			r.State, r.Reason = model.Unknown, "no window in the range could be judged"
 		case observed-r.judged > observed/10+5*time.Second:
 			r.State, r.Reason = model.Met, fmt.Sprintf("judged for only %s of %s", model.FormatDuration(r.judged), model.FormatDuration(observed))
+			// Whoever names no range asks about the present, which is met.
+			if 2*r.judged < observed && (a.given("since") || a.given("until")) {
+				r.State = model.Unknown
+			}
 		default:
 			r.State = model.Met
 		}

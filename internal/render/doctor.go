@@ -25,7 +25,11 @@ func Doctor(w io.Writer, d *query.Doctor, colour bool) {
 	p := page{colour: colour}
 	var problems, notes []*ailment
 	for _, f := range d.Findings {
-		problems = append(problems, &ailment{Finding: f})
+		if f.Harmless {
+			notes = append(notes, &ailment{Finding: f})
+		} else {
+			problems = append(problems, &ailment{Finding: f})
+		}
 	}
 	known := map[query.Finding]*ailment{}
 	for _, s := range d.Senders {

@@ -46,6 +46,9 @@ func extent(s *model.Standing) string {
 	if s.BrokenWindows > 0 {
 		text += ", " + model.FormatCount(s.BrokenWindows) + " broken"
 	}
+	if s.Measured == "" {
+		return text
+	}
 	return text + " (" + s.Measured + ")"
 }
 

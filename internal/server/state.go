@@ -107,15 +107,13 @@ func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.F
 		add(false, "Give the collector more cores, or have the nodes send less.", "Verdicts are %s behind.", model.FormatDuration(lag))
 	}
 	if c.badReload != nil {
-		add(false, "Mend the file and send SIGHUP again.", "The config was not reloaded, so the old one is in use: %v.", c.badReload)
+		add(false, "Mend the file and send SIGHUP again.", "The config was not reloaded, so the old one is in use (%v).", c.badReload)
 	}
 	if n := c.analyzer.Shed(); n > 0 {
 		add(false, "Watch less traffic, or split the senders among more collectors.",
 			"%s did not reach the diagnosis, as its tables were full.", model.Plural(n, "row"))
 	}
-	if n := c.front.PathwiseStats().Overflow; n > 0 {
-		add(false, "Have the nodes watch less traffic.", "%s found a table full.", model.Plural(n, "path-wise record"))
-	}
+	all = append(all, offline.Findings(c.front.Limits())...)
 	if ahead := now.Sub(model.TimeOf(time.Now())); ahead > time.Second {
 		add(false, "Have the time service slew the clock rather than step it.",
 			"The system clock stepped back, so times are %s ahead of it until the two meet.", model.FormatDuration(ahead))
