@@ -32,7 +32,7 @@ telemetry: {sample: 2}
 	for i, line := range ours {
 		var r struct {
 			Reporter string
-			Sequence uint32
+			Sequence uint32 `json:"seq"`
 			Flow     struct {
 				Src   string
 				Sport int
