@@ -51,7 +51,10 @@ type blame struct {
 	users            []*user // those that sent in the period, largest first
 	culprits         []*user // most added first
 	rate, speed      float64
-	usual            usualRate
+	// peak is the rate in the busiest part of the period. The mean takes in the
+	// time in which the queue drained.
+	peak  float64
+	usual usualRate
 	// partly is set when the culprits explain the change but not the whole load.
 	partly bool
 }
@@ -77,6 +80,8 @@ func (d *Diagnoser) blame(e *episode) *blame {
 	}
 	slices.SortFunc(b.users, func(x, y *user) int { return cmp.Or(cmp.Compare(y.bytes, x.bytes), x.service.Compare(y.service)) })
 	defer b.release()
+	buckets := bucketsOf(b.period, usualBuckets/2, b.users...)
+	b.peak = slices.Max(buckets) * float64(len(buckets)) / seconds
 
 	if b.rate == 0 || slices.ContainsFunc(b.users, func(u *user) bool { return !countsAlways(u) }) {
 		b.outcome = noRates

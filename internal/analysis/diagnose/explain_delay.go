@@ -198,12 +198,13 @@ func (w *draft) sayLoad() {
 	if b.rate == 0 || b.outcome == noRates {
 		return
 	}
-	text := fmt.Sprintf("Over %s the flows seen there offered %s", model.FormatDuration(b.period.Duration()), bits(b.rate))
-	if b.outcome != noBaseline {
-		text += ", normally " + bits(b.usual.rate)
-	}
+	text := "The flows seen there offered up to " + bits(b.peak)
 	if b.speed > 0 {
-		text += fmt.Sprintf(": %s of the port's %s", model.FormatShare(b.rate/b.speed), bits(b.speed))
+		text += fmt.Sprintf(", %s of the port's %s", model.FormatShare(b.peak/b.speed), bits(b.speed))
+	}
+	text += fmt.Sprintf("; %s over the whole %s", bits(b.rate), model.FormatDuration(b.period.Duration()))
+	if b.outcome != noBaseline {
+		text += ", and normally " + bits(b.usual.rate)
 	}
 	w.say("%s.", text)
 }

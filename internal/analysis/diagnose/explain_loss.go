@@ -186,7 +186,7 @@ func inner(span model.Span) model.Span {
 func (d *Diagnoser) shareLost(e *episode) (share float64, byFlow bool) {
 	// A flow of one or two packets loses all or nothing whatever the fault.
 	const leastPackets = 3
-	var lost, packets float64
+	var lost, packets, weighted float64
 	// The episode's span can be too wide, from a link's coarse counters or a
 	// stray loss. So each flow is also weighed over its own losses alone.
 	var run history.Traffic
@@ -202,11 +202,15 @@ func (d *Diagnoser) shareLost(e *episode) (share float64, byFlow bool) {
 			t.Lost, t.Packets = float64(v.lostByRows), max(d.sentBy(flow, v), float64(v.lostByRows))
 		}
 		if t.Packets >= leastPackets {
-			lost, packets = lost+t.Lost, packets+t.Packets
+			lost, packets, weighted = lost+t.Lost, packets+t.Packets, weighted+t.Lost*t.Lost/t.Packets
 		}
 	}
 	if lost > 0 {
 		share, byFlow = lost/packets, true
+	}
+	// One large flow with a stray loss must not outweigh the flows that lost everything.
+	if lost > 0 && weighted/lost >= 0.9 && lost >= 10 {
+		share = max(share, weighted/lost)
 	}
 	if 5*inRuns >= 4*inAll && run.Lost >= 10 && run.Lost > 0.9*run.Packets {
 		share, byFlow = max(share, run.Lost/run.Packets), true

@@ -13,6 +13,10 @@ func (d *Diagnoser) causeOf(e *episode) *episode {
 	case delayed:
 		return d.loopBehind(e)
 	case vanished:
+		// Where queues are not measured, a loop's full queue shows only as loss on its link.
+		if loop := d.loopBehind(e); loop != nil && loop.path != nil && !d.history.Port(e.place).Normal().Known {
+			return loop
+		}
 		// A dead node takes all its links with it at once, but they are not all proved at once.
 		for _, o := range d.losses {
 			if o == e {
@@ -36,7 +40,7 @@ func (d *Diagnoser) causeOf(e *episode) *episode {
 func (d *Diagnoser) loopBehind(e *episode) *episode {
 	// A queue can show before the first packet has been round often enough.
 	const lead = time.Second
-	if e.kind != delayed || e.delay.hotFor == 0 && e.lost == 0 && e.delay.queueing() == queueAbsent {
+	if e.kind == delayed && e.delay.hotFor == 0 && e.lost == 0 && e.delay.queueing() == queueAbsent {
 		return nil
 	}
 	return latest(d.losses, func(loop *episode) bool {

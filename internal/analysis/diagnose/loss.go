@@ -138,7 +138,7 @@ func (d *Diagnoser) openLoss(k kind, at model.Place, ev *model.Event) *episode {
 }
 
 func (e *episode) addPlace(at model.Place) {
-	if len(e.candidates) < maxPlaces && !slices.ContainsFunc(e.candidates, at.Meets) && (e.kind == vanished || at.Node == e.place.Node) {
+	if len(e.candidates) < maxPlaces && !slices.ContainsFunc(e.candidates, at.Meets) && (e.kind == vanished || e.kind == dropped && at.Node == e.place.Node) {
 		e.candidates = append(e.candidates, at)
 	}
 }
