@@ -1,6 +1,7 @@
 package accuracy
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -10,8 +11,10 @@ import (
 	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/pipeline"
+	"github.com/hopsight/hopsight/internal/query"
 	"github.com/hopsight/hopsight/internal/scenario"
 	"github.com/hopsight/hopsight/internal/sim"
+	"github.com/hopsight/hopsight/internal/store/memory"
 )
 
 // capture is the path-wise reports of a built-in scenario.
@@ -111,6 +114,28 @@ func TestCapturesInTurnAreEachDiagnosed(t *testing.T) {
 		if packets != wantPackets || lost != wantLost {
 			t.Errorf("%s apart: %d packets and %d lost, but one by one %d and %d", pause, packets, lost, wantPackets, wantLost)
 		}
+	}
+}
+
+func TestAnOutageThatHidesAFaultIsNotCalledMet(t *testing.T) {
+	c := record(t, "slow-hop") // from 5 s to 7 s
+	start := c.frames[0].Time
+	c.frames = slices.DeleteFunc(c.frames, func(f model.Frame) bool {
+		return f.Time.Sub(start) > 3500*time.Millisecond && f.Time.Sub(start) < 8*time.Second
+	})
+	history := memory.New(memory.DefaultBytes)
+	engine := pipeline.NewEngine(pipeline.Options{Config: c.config, OnBatch: func(b *model.Batch) { _ = history.Append(b) }})
+	c.play(engine, func(d time.Duration) time.Duration { return d })
+	if got := engine.Close().SLOs[0]; got.State != model.Unknown {
+		t.Errorf("%+v", got)
+	}
+	service := query.New(history, func() query.State { return query.State{} })
+	answer, err := service.Ask(t.Context(), "flows", url.Values{"filter": {"dst port 443"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := answer.(*query.Flows).Assessment; got.Network != query.CannotTell {
+		t.Errorf("%+v", got)
 	}
 }
 

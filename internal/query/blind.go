@@ -35,6 +35,13 @@ func (q *inquiry) blindSpots(out *Assessment, hosts map[model.Flow][]model.Flow)
 	} else if t.kinds == 1<<model.InNodes {
 		note("", "Time on the links: only time inside nodes was measured.")
 	}
+	if timed := share(t.delay.Count, t.packets); t.samplings == 1<<model.Counted && t.delay.Count > 0 && timed < 0.99 {
+		why := ""
+		if timed < 0.8 {
+			why = "the delay of many packets is not known"
+		}
+		note(why, "The delay of %s of the packets, which are known only from totals.", model.FormatShare(1-timed))
+	}
 	if t.samplings&(1<<model.OnChange|1<<model.Sampled) != 0 {
 		note("", "Most packets: the figures come from %s.", strings.SplitN(t.measured(), "; ", 2)[1])
 	}

@@ -113,11 +113,15 @@ func (d *Doctor) checkIntake() {
 			"The kernel dropped %s before the collector could read them.", model.Plural(in.KernelDrops, "datagram"))
 	}
 	if Sum(in.Shed) > 0 {
-		d.add("For overload, give the collector more cores or have the nodes send less. Otherwise check which senders it allows.",
+		d.add("Give the collector more cores, or have the nodes send less.",
 			"The collector shed %s: %s.", model.Plural(Sum(in.Shed), "datagram"), Counts(in.Shed))
 	}
 	if Sum(in.Rejected) > 0 {
-		d.add("Capture some and run hopsight decode on them, which gives the reason for each.",
+		remedy := "Capture some and run hopsight decode on them, which gives the reason for each."
+		if in.Rejected[NotAllowed] == Sum(in.Rejected) {
+			remedy = "If they come from your nodes, add their networks to allow. tcpdump on the collector's port shows who sends them."
+		}
+		d.add(remedy,
 			"The collector rejected %s: %s.", model.Plural(Sum(in.Rejected), "datagram"), Counts(in.Rejected))
 	}
 }

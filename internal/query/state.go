@@ -44,6 +44,9 @@ type Input struct {
 	Other map[string]uint64 `json:"not_telemetry,omitempty"`
 }
 
+// NotAllowed is the reason for rejecting a datagram from outside the allowed networks.
+const NotAllowed = "sender not allowed"
+
 // Intake accounts for every datagram since the collector started: received = used + rejected + shed.
 type Intake struct {
 	Listening []string `json:"listening"`

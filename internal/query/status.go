@@ -133,6 +133,10 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 		}
 		if r.State == now.State && (present || r.State == model.Met) {
 			keepTargets(&r.Standing, now)
+		} else if r.State == model.Met {
+			for _, t := range now.Targets {
+				r.Targets = append(r.Targets, model.TargetStanding{Kind: t.Kind, Target: t.Target, State: model.Met})
+			}
 		}
 		out = append(out, r.Standing)
 	}

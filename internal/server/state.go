@@ -15,7 +15,6 @@ import (
 
 // The reasons for not using a datagram that are the server's own.
 const (
-	notAllowed   = "sender not allowed"
 	notTelemetry = "not telemetry"
 	nothingNew   = "duplicate or empty report"
 	overload     = "overload"
@@ -75,7 +74,7 @@ func (c *collector) intake(stats receive.Stats) *query.Intake {
 		in.Listening = append(in.Listening, addr.String())
 	}
 	if stats.Refused > 0 {
-		in.Rejected[notAllowed] = stats.Refused
+		in.Rejected[query.NotAllowed] = stats.Refused
 	}
 	if stats.Shed > 0 {
 		in.Shed[overload] = stats.Shed

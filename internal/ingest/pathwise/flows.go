@@ -188,13 +188,29 @@ func (c *Collector) catchUp(l *ledger, t *tap, d *wire.Delivery) model.Time {
 	} else if d.Row.Packets > 0 {
 		end = t.node.time(d.Row.Start)
 	}
-	row := c.newRow(&l.key.Flow, t.end, end)
-	row.Packets, row.Bytes = packets-t.received, bytes-t.bytes
-	c.stats.Undetailed += row.Packets
+	c.writeUndetailed(l, spanOf(t.end, end), packets-t.received, bytes-t.bytes)
 	t.received, t.bytes, t.end = packets, bytes, end
-	c.writeRow(c.lastPath(l), hopFacts{})
 	// A gap is reported at once, so it lay near the end of what the lost report covered.
 	return end.Add(-500 * time.Millisecond)
+}
+
+// writeUndetailed writes packets whose delays are not known. After an outage
+// they are spread over it, so that each window of an objective knows that it
+// was blind.
+func (c *Collector) writeUndetailed(l *ledger, span model.Span, packets, bytes uint64) {
+	const outage, piece, mostPieces = 2 * time.Second, 250 * time.Millisecond, 256
+	c.stats.Undetailed += packets
+	pieces := uint64(1)
+	if l.objective && span.Duration() > outage {
+		pieces = max(1, min(uint64(span.Duration()/piece), mostPieces, packets))
+	}
+	for ; pieces > 0; pieces-- {
+		end := span.Start.Add(span.Duration() / time.Duration(pieces))
+		row := c.newRow(&l.key.Flow, span.Start, end)
+		row.Packets, row.Bytes = packets/pieces, bytes/pieces
+		span.Start, packets, bytes = end, packets-row.Packets, bytes-row.Bytes
+		c.writeRow(c.lastPath(l), hopFacts{})
+	}
 }
 
 // takeDrops turns packets that the sink counted and then dropped into a row's
