@@ -14,9 +14,10 @@ import (
 	"github.com/hopsight/hopsight/internal/query"
 )
 
-func metricsHandler(service *query.Service, given *prometheus.Registry) http.Handler {
+func metricsHandler(service *query.Service, given *prometheus.Registry, more []prometheus.Collector) http.Handler {
 	own := prometheus.NewRegistry()
 	own.MustRegister(metrics{service})
+	own.MustRegister(more...)
 	if given == nil {
 		given = prometheus.NewRegistry()
 		given.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -52,7 +52,9 @@ type Options struct {
 	Routes map[string]http.Handler
 	// Registry is served at /metrics, with this package's metrics added.
 	Registry *prometheus.Registry
-	Log      *slog.Logger
+	// Collectors add to /metrics, with or without a Registry.
+	Collectors []prometheus.Collector
+	Log        *slog.Logger
 }
 
 // Server is the [http.Handler] of a collector.
@@ -76,7 +78,7 @@ func New(service *query.Service, o Options) *Server {
 		mux.Handle("GET "+Prefix+q.Path, s.guard.protect(s.answer(q.Path)))
 	}
 	mux.Handle("GET "+Prefix+"stream", s.guard.protect(http.HandlerFunc(s.stream)))
-	mux.Handle("GET /metrics", s.guard.protect(metricsHandler(service, o.Registry)))
+	mux.Handle("GET /metrics", s.guard.protect(metricsHandler(service, o.Registry, o.Collectors)))
 	for pattern, handler := range o.Routes {
 		mux.Handle(pattern, s.guard.protect(handler))
 	}

@@ -21,7 +21,8 @@ func newAnalyzeCommand() *cobra.Command {
 		Short:   "Diagnose captures, or a folder of IntSight logs",
 		GroupID: groupFiles,
 		Long: "Analyze reads pcap or pcapng files (plain or compressed, - for standard input, several merged by time) or a\n" +
-			"folder of IntSight logs, and says which objective broke, when, at which port, and whose traffic did it.\n\n" +
+			"folder of IntSight logs, and says which objective broke, when, at which port, and whose traffic did it. It also\n" +
+			"reads GÉANT's int_telemetry points in InfluxDB line protocol.\n\n" +
 			"It exits 0 if nothing broke, 1 if something did, 3 if an objective could not be judged, and 2 on bad input.",
 		Example: `  hopsight analyze reports.pcap
   hopsight analyze leaf1.pcap.gz leaf2.pcap.gz --config hopsight.yaml --json

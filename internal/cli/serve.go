@@ -52,7 +52,7 @@ func newServeCommand() *cobra.Command {
 			if logJSON {
 				o.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
 			}
-			return serve(cmd.Context(), o, configPath)
+			return serve(cmd.Context(), o, func() (*config.Config, error) { return config.Load(configPath) })
 		},
 	}
 	flags, to := cmd.Flags(), &o.Flags
@@ -86,7 +86,8 @@ func appending[T any](to *[]T, parse func(string) (T, error)) func(string) error
 	}
 }
 
-func serve(ctx context.Context, o server.Options, configPath string) error {
+// serve runs until it is stopped, and calls load for a new config on SIGHUP.
+func serve(ctx context.Context, o server.Options, load func() (*config.Config, error)) error {
 	ctx, restoreSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer restoreSignals()
 	hangup := make(chan os.Signal, 1)
@@ -103,7 +104,7 @@ func serve(ctx context.Context, o server.Options, configPath string) error {
 	for {
 		select {
 		case <-hangup:
-			_ = s.Reload(func() (*config.Config, error) { return config.Load(configPath) }) // it logs how that went
+			_ = s.Reload(load) // it logs how that went
 		case err := <-s.Failed():
 			return errors.Join(err, s.Close())
 		case <-ctx.Done():

@@ -16,7 +16,10 @@ type Config struct {
 	Objectives []model.Objective
 	Serve      Serve
 	Agent      Agent
-	Mirrors    Mirrors
+	Alerts     Alerts
+	// InfluxDB is nil if nothing is written there.
+	InfluxDB *InfluxDB
+	Mirrors  Mirrors
 }
 
 // Node is what the operator says about one node.

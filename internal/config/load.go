@@ -50,11 +50,14 @@ func read(root strict.Value) (*Config, error) {
 // source file of its own, and has a field in document.
 func (c *Config) fields() strict.Fields {
 	return strict.Fields{
-		"nodes":   ReadNodes(&c.Nodes),
-		"hosts":   ReadHosts(&c.Hosts),
-		"slos":    ReadObjectives(&c.Objectives),
-		"serve":   c.Serve.read,
-		"mirrors": c.Mirrors.read,
+		"nodes": ReadNodes(&c.Nodes),
+		"hosts": ReadHosts(&c.Hosts),
+		"slos":  ReadObjectives(&c.Objectives),
+		"serve": c.Serve.read,
+
+		"alerts":   c.Alerts.read,
+		"influxdb": c.readInfluxDB,
+		"mirrors":  c.Mirrors.read,
 	}
 }
 
@@ -66,6 +69,9 @@ type document struct {
 	Mirrors mirrorsText     `yaml:"mirrors,omitempty"`
 	Agent   agentText       `yaml:"agent,omitempty"`
 	Serve   serveText       `yaml:"serve,omitempty"`
+
+	Alerts   alertsText  `yaml:"alerts,omitempty"`
+	InfluxDB *influxText `yaml:"influxdb,omitempty"`
 }
 
 // YAML returns the text that [Parse] reads as this Config.
@@ -74,12 +80,15 @@ func (c *Config) YAML() ([]byte, error) {
 	enc := yaml.NewEncoder(&out)
 	enc.SetIndent(2)
 	err := enc.Encode(document{
-		Nodes:   texts(c.Nodes, Node.text),
-		Hosts:   texts(c.Hosts, Host.text),
-		SLOs:    texts(c.Objectives, objectiveAsText),
-		Agent:   c.agentAsText(),
-		Serve:   c.Serve.text(),
-		Mirrors: c.Mirrors.text(),
+		Nodes: texts(c.Nodes, Node.text),
+		Hosts: texts(c.Hosts, Host.text),
+		SLOs:  texts(c.Objectives, objectiveAsText),
+		Agent: c.agentAsText(),
+		Serve: c.Serve.text(),
+
+		Alerts:   c.Alerts.text(),
+		InfluxDB: c.InfluxDB.text(),
+		Mirrors:  c.Mirrors.text(),
 	})
 	if err == nil {
 		err = enc.Close()

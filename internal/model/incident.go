@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // Cause is the kind of fault behind an incident.
 type Cause string
 
@@ -53,6 +55,16 @@ type Incident struct {
 	// Unlisted counts the flows that the lists above leave out.
 	Unlisted Unlisted `json:"unlisted,omitzero"`
 	Evidence []string `json:"evidence"`
+}
+
+// Objectives returns the names of the objectives that it broke, in order.
+func (in *Incident) Objectives() []string {
+	var names []string
+	for i := range in.Breaches {
+		names = append(names, in.Breaches[i].SLO)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Breach is one target that an incident broke.

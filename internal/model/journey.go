@@ -192,6 +192,9 @@ type Sighting struct {
 	TTL uint8
 	// OuterTTL is the TTL of the tunnel around a mirrored packet, or 0 if there is none.
 	OuterTTL uint8
+	// Sequence is the report's number, of SequenceBits bits. Both are zero if it has none.
+	SequenceBits uint8
+	Sequence     uint32
 }
 
 // word names a small enumeration, and survives a number from a later release.

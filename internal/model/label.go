@@ -70,7 +70,7 @@ func (f Flow) Label(names Names) FlowLabel {
 		Src: f.Src.String(), Dst: f.Dst.String(), SrcPort: f.SrcPort, DstPort: f.DstPort,
 		SrcName: names.HostName(f.Src), DstName: names.HostName(f.Dst),
 	}
-	if f.Kind >= ProtoFlow {
+	if f.Kind == ProtoFlow || f.Proto != 0 { // an export may give ports and no protocol
 		l.Proto = ProtoName(f.Proto)
 	}
 	return l

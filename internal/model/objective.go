@@ -126,4 +126,13 @@ type TargetStanding struct {
 	Worst   string `json:"worst,omitempty"`
 	Overall string `json:"overall,omitempty"`
 	Reason  string `json:"reason,omitempty"`
+	// Budget is for metrics.
+	Budget Budget `json:"-"`
+}
+
+// Budget counts the packets that missed a target, against the share that may.
+type Budget struct {
+	// Judged is zero if the telemetry cannot tell.
+	Bad, Judged uint64
+	Share       float64
 }

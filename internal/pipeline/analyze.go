@@ -15,7 +15,7 @@ import (
 // checkEvery is how many records pass between looks at the context.
 const checkEvery = 1 << 12
 
-// Analyze diagnoses captures, merged by time, or one folder of IntSight logs.
+// Analyze diagnoses captures, merged by time, exports of line protocol, or one folder of IntSight logs.
 func Analyze(ctx context.Context, inputs []string, o Options) (*Result, error) {
 	if i := slices.IndexFunc(inputs, intsight.IsLogs); i >= 0 {
 		if len(inputs) > 1 {
@@ -26,6 +26,12 @@ func Analyze(ctx context.Context, inputs []string, o Options) (*Result, error) {
 	reader, err := source.Open(inputs, o.Stdin, o.Warn)
 	if err != nil {
 		return nil, err
+	}
+	if texts, err := reader.LineProtocol(); err != nil {
+		return nil, errors.Join(err, reader.Close())
+	} else if len(texts) > 0 {
+		defer reader.Close()
+		return analyzeLines(ctx, texts, o)
 	}
 	e := NewEngine(o)
 	if err := errors.Join(drain(ctx, reader.Next, e.Frame), reader.Close()); err != nil {

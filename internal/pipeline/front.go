@@ -26,6 +26,7 @@ type Front struct {
 type stages struct {
 	*rollup.Rollup
 	joiner *trace.Joiner
+	tap    func(*model.Sighting)
 }
 
 // Limits says how full a Front's tables are, and what their bounds have cost.
@@ -55,6 +56,9 @@ func rollupOptions(cfg *config.Config) rollup.Options {
 // the time is moved back to when it set out: rates are then what the flows
 // offered, and a backlog that drains does not look like a burst.
 func (s *stages) Sighting(seen *model.Sighting) {
+	if s.tap != nil {
+		s.tap(seen)
+	}
 	if seen.Kind == model.WholePath {
 		var held time.Duration
 		for i := range seen.Hops {
@@ -72,6 +76,9 @@ func (s *stages) Coverage(c *model.Coverage) {
 	s.joiner.Coverage(c)
 	s.Rollup.Coverage(c)
 }
+
+// Tap has every sighting passed to tap, with its time of arrival. nil ends that.
+func (f *Front) Tap(tap func(*model.Sighting)) { f.stages.tap = tap }
 
 // FlowRow takes a row that needs no decoding, such as one from a log.
 func (f *Front) FlowRow(row *model.FlowRow) { f.stages.FlowRow(row) }

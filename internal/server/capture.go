@@ -17,6 +17,9 @@ func (s *Server) load(ctx context.Context) error {
 		return err
 	}
 	s.service = service
+	if cfg := o.Config; cfg.InfluxDB != nil || len(cfg.Alerts.Alertmanagers)+len(cfg.Alerts.Webhooks) > 0 {
+		s.log.Info("a capture sends no alerts, and nothing to InfluxDB")
+	}
 	s.log.Info("read the capture", "packets", result.Input.Packets, "records", result.Input.Records, "incidents", len(result.Incidents))
 	return nil
 }

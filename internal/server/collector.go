@@ -7,6 +7,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/analysis"
 	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/export"
 	"github.com/hopsight/hopsight/internal/ingest/receive"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/pipeline"
@@ -41,6 +42,7 @@ type collector struct {
 	config   *config.Config
 	front    *pipeline.Front
 	analyzer *analysis.Analyzer
+	exports  *export.Exports
 	nextTick model.Time
 	frame    model.Frame
 	used     uint64
@@ -56,7 +58,7 @@ type collector struct {
 func newCollector(s *Server, receiver *receive.Receiver, firstID uint64) *collector {
 	c := &collector{
 		server: s, receiver: receiver, log: s.log, started: receiver.Clock.Now(), stop: make(chan struct{}),
-		config: s.options.Config, rejected: map[string]uint64{}, open: map[string]bool{},
+		config: s.options.Config, exports: s.exports, rejected: map[string]uint64{}, open: map[string]bool{},
 	}
 	c.newEngine(firstID, c.started)
 	return c
@@ -68,6 +70,7 @@ func (c *collector) newEngine(firstID uint64, now model.Time) {
 		Objectives: cfg.Objectives, Names: cfg, FirstID: firstID, OnIncident: c.incident, OnWindow: c.window,
 	})
 	c.front = pipeline.NewFront(cfg, c.batch)
+	c.front.Tap(c.exports.Tap())
 	c.recallPaths()
 	c.nextTick = now.Floor(pipeline.Tick)
 }
@@ -135,6 +138,7 @@ func (c *collector) batch(b *model.Batch) {
 	o := &c.server.options
 	c.analyzer.Add(b)
 	c.stored(o.Store.Append(b))
+	c.exports.Batch(b)
 	if o.OnBatch != nil {
 		o.OnBatch(b)
 	}
@@ -143,6 +147,7 @@ func (c *collector) batch(b *model.Batch) {
 func (c *collector) window(w model.Window) {
 	o := &c.server.options
 	c.stored(o.Store.PutWindow(w))
+	c.exports.Window(w)
 	if o.OnWindow != nil {
 		o.OnWindow(w)
 	}
@@ -168,4 +173,5 @@ func (c *collector) close() {
 	c.stopping = true
 	c.front.Close()
 	c.analyzer.Close()
+	c.exports.Stop()
 }

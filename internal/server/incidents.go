@@ -40,6 +40,7 @@ func (s *Server) resumeIncidents(ctx context.Context) (last uint64, err error) {
 			return 0, err
 		}
 		s.log.Info("closed an incident that was left open", "id", in.ID)
+		s.exports.LeftOpen(in)
 		if s.options.OnIncident != nil {
 			s.options.OnIncident(in)
 		}
@@ -51,12 +52,14 @@ func (s *Server) resumeIncidents(ctx context.Context) (last uint64, err error) {
 }
 
 func (c *collector) incident(in model.Incident) {
-	if c.stopping && !in.Open && c.nextTick.Sub(in.End) < stillGoing {
+	interrupted := c.stopping && !in.Open && c.nextTick.Sub(in.End) < stillGoing
+	if interrupted {
 		in.Evidence = append(slices.Clip(in.Evidence), cutShort)
 	}
 	o := &c.server.options
 	c.stored(o.Store.PutIncident(in))
 	c.server.api.Publish(in)
+	c.exports.Incident(in, interrupted)
 	if o.OnIncident != nil {
 		o.OnIncident(in)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/export"
 )
 
 // Reload goes on under the config that load returns. If that or anything it
@@ -34,6 +35,10 @@ func (s *Server) reload(load func() (*config.Config, error)) error {
 	if err != nil {
 		return err
 	}
+	plan, err := export.NewPlan(cfg)
+	if err != nil {
+		return err
+	}
 	settings := s.settings(cfg)
 	if s.web.hasTLS() {
 		if err := s.web.loadCertificate(settings); err != nil {
@@ -44,19 +49,23 @@ func (s *Server) reload(load func() (*config.Config, error)) error {
 		s.folder.SetRetention(retention(settings))
 	}
 	s.collector.receiver.SetAllow(settings.Allow)
-	s.collector.reconfigure(cfg)
+	s.collector.reconfigure(cfg, plan)
 	if keys := needRestart(s.started, settings); len(keys) > 0 {
 		s.log.Warn("some settings change only with a restart", "keys", keys)
 	}
 	return nil
 }
 
-func (c *collector) reconfigure(cfg *config.Config) {
+func (c *collector) reconfigure(cfg *config.Config, plan *export.Plan) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.config = cfg
 	c.front.Reconfigure(cfg)
 	c.analyzer.Reconfigure(cfg.Objectives, cfg)
+	if !c.stopping {
+		c.exports.Reconfigure(plan)
+		c.front.Tap(c.exports.Tap())
+	}
 }
 
 func needRestart(old, now config.Serve) (keys []string) {

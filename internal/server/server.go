@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hopsight/hopsight/internal/api"
 	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/export"
 	"github.com/hopsight/hopsight/internal/ingest/receive"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
@@ -43,6 +45,11 @@ type Options struct {
 	UDPOnly bool
 	// QueueBytes bounds the datagrams that wait to be decoded.
 	QueueBytes int
+
+	// ClearInfluxDB empties the config's database once the ports are open.
+	ClearInfluxDB bool
+	// EchoPoints gets each line that InfluxDB took.
+	EchoPoints io.Writer
 
 	// Read is captures to load and serve in place of live traffic.
 	Read  []string
@@ -72,6 +79,7 @@ type Server struct {
 	// folder is nil if history is kept elsewhere, and collector is nil for a capture.
 	folder    *local.Store
 	collector *collector
+	exports   *export.Exports
 
 	failed    chan error
 	reloading sync.Mutex
@@ -120,8 +128,12 @@ func (s *Server) start(ctx context.Context) (err error) {
 		return err
 	}
 
+	var metrics []prometheus.Collector
+	if s.collector != nil {
+		metrics = append(metrics, exportMetrics{s.collector})
+	}
 	s.api = api.New(s.service, api.Options{
-		Token: o.Token, Hosts: s.started.HTTPHosts, Page: o.Page, Routes: o.Routes, Registry: o.Registry, Log: s.log,
+		Token: o.Token, Hosts: s.started.HTTPHosts, Page: o.Page, Routes: o.Routes, Registry: o.Registry, Collectors: metrics, Log: s.log,
 	})
 	if s.collector != nil {
 		s.collector.start()
@@ -151,6 +163,11 @@ func retention(settings config.Serve) local.Retention {
 
 func (s *Server) listen(ctx context.Context) error {
 	o := &s.options
+	plan, err := export.NewPlan(o.Config)
+	if err != nil {
+		return err
+	}
+	s.exports = export.New(plan, model.TimeOf(time.Now()), export.Options{PageURL: s.web.pageURL(), Echo: o.EchoPoints, Log: s.log})
 	lastID, err := s.resumeIncidents(ctx)
 	if err != nil {
 		return err
@@ -161,6 +178,11 @@ func (s *Server) listen(ctx context.Context) error {
 	}
 	s.collector = newCollector(s, receiver, lastID+1)
 	s.service = query.New(o.Store, s.collector.state)
+	if o.ClearInfluxDB {
+		if err := plan.ClearDatabase(ctx); err != nil {
+			return err
+		}
+	}
 	for _, addr := range receiver.Addrs() {
 		s.log.Info("listening", "udp", addr.String())
 	}
@@ -194,6 +216,11 @@ func (s *Server) Close() error { return s.close() }
 func (s *Server) stop() error {
 	if s.collector != nil {
 		s.collector.close()
+	} else if s.exports != nil {
+		s.exports.Stop()
+	}
+	if s.exports != nil {
+		defer s.exports.Wait()
 	}
 	if s.folder != nil {
 		// Before the wait for clients, in case whoever is stopping us will not wait.

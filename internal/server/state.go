@@ -95,7 +95,7 @@ func (c *collector) limits(stats receive.Stats) []query.Limit {
 			Remedy: "Free some space in the data folder, or move it to a faster disk.",
 		})
 	}
-	return limits
+	return append(limits, c.exports.Limits()...)
 }
 
 func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.Finding) {
@@ -127,5 +127,5 @@ func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.F
 	if !stats.KernelDropsKnown {
 		add(true, "Go by each sender's lost reports.", "This system does not say how many datagrams its kernel drops.")
 	}
-	return all
+	return append(all, c.exports.Findings()...)
 }

@@ -118,12 +118,27 @@ func (o *objective) standing(total *counts, state func(*target) (model.State, st
 		if ts.State == model.Unknown && (len(doubts) == 0 || doubts[len(doubts)-1] != ts.Reason) {
 			doubts = append(doubts, ts.Reason)
 		}
+		ts.Budget = o.budget(t, total)
 		states, s.Targets = append(states, ts.State), append(s.Targets, ts)
 	}
 	if s.State = combine(states); s.State == model.Unknown {
 		s.Reason = strings.Join(doubts, "; ")
 	}
 	return s
+}
+
+// budget counts a target's bad packets, among those of which that is known.
+func (o *objective) budget(t *target, total *counts) model.Budget {
+	switch {
+	case total.sampled(model.OnChange) || total.sampled(model.WhenEventful): // no sample of packets
+	case t.kind == model.LatencyKind:
+		// A lower bound on a delay can show a packet to be late, but not on time.
+		surely := total.some.late[t.index]
+		return model.Budget{Bad: total.whole.late[t.index] + surely, Judged: total.whole.timed[t.index] + surely, Share: 1 - o.Latency[t.index].Quantile}
+	case t.kind == model.LossKind && t.met+t.broken > 0:
+		return model.Budget{Bad: total.lost, Judged: total.packets + total.lost, Share: o.Loss.Share}
+	}
+	return model.Budget{}
 }
 
 func (o *objective) overallValue(t *target, total *counts) string {

@@ -110,6 +110,8 @@ func (in *input) identify() error {
 		in.container, err = newPcap(in.buf)
 	case isPcapng(magic):
 		in.container, err = newPcapng(in.buf)
+	case isLineProtocol(in.buf):
+		in.container, err = lines{}, nil
 	default:
 		in.container, err = newDatagram(in.buf)
 	}
