@@ -26,18 +26,21 @@ type sample struct {
 // aboveFloor turns differences of two unrelated clocks, in order of time, into
 // delays above the least. A jump that no delay explains is a clock being set.
 func aboveFloor(samples []sample) {
+	var before time.Duration
 	start := 0
-	for i := 1; i <= len(samples); i++ {
-		if i < len(samples) {
-			before := *samples[i-1].value
-			change := clocks.Unwrap(*samples[i].value - before)
-			if change.Abs() < clocks.LongestDelay {
-				*samples[i].value = before + change
-				continue
-			}
+	for i, s := range samples {
+		change := clocks.Unwrap(*s.value - before)
+		switch before = *s.value; {
+		case i == 0:
+		case change.Abs() < clocks.LongestDelay:
+			*s.value = *samples[i-1].value + change
+		default:
+			subtractFloor(samples[start:i])
+			start = i
 		}
-		subtractFloor(samples[start:i])
-		start = i
+	}
+	if len(samples) > 0 {
+		subtractFloor(samples[start:])
 	}
 }
 
