@@ -80,6 +80,9 @@ func howOf(d model.Drop) How {
 }
 
 func reasonOf(d model.Drop) string {
+	if d.Inferred && d.Class == model.ExpiredDrop {
+		return cmp.Or(d.Reason, "packets went round a loop")
+	}
 	if d.Inferred {
 		return cmp.Or(d.Reason, "packets vanished")
 	}
