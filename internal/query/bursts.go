@@ -63,6 +63,9 @@ type burstTally struct {
 	means, peaks model.Histogram
 	threshold    time.Duration
 	hot          []hotSlot
+	// timesItself says that the port's own rows give delays. A flow's row may
+	// be seconds wide, and would make one long burst of all that time.
+	timesItself bool
 }
 
 func (a *asking) bursts() *Bursts {
@@ -85,6 +88,7 @@ func (a *asking) bursts() *Bursts {
 				p.place = r.Place
 			}
 			if r.Delays > 0 {
+				p.timesItself = p.timesItself || r.Own
 				p.means.Add(r.DelaySum/time.Duration(r.Delays), 1)
 				p.peaks.Add(r.DelayMax, 1)
 			}
@@ -92,7 +96,7 @@ func (a *asking) bursts() *Bursts {
 	})
 	read(func(r *model.PortRow) {
 		p := ports[r.Place.Key()]
-		if p == nil {
+		if p == nil || p.timesItself && !r.Own {
 			return
 		}
 		if p.threshold == 0 {
@@ -127,7 +131,8 @@ func (p *burstTally) summary(names model.Names) BurstyPort {
 	slices.SortFunc(p.hot, func(s, t hotSlot) int { return cmp.Compare(s.Start, t.Start) })
 	var runs []hotSlot
 	for _, slot := range p.hot {
-		if last := len(runs) - 1; last >= 0 && runs[last].Near(slot.Span, 0) {
+		// Rows timed by a node's own clock do not meet exactly.
+		if last := len(runs) - 1; last >= 0 && runs[last].Near(slot.Span, slot.Duration()/10) {
 			runs[last] = hotSlot{runs[last].Union(slot.Span), max(runs[last].peak, slot.peak)}
 		} else {
 			runs = append(runs, slot)

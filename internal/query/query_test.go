@@ -244,6 +244,22 @@ func TestLinksAndBursts(t *testing.T) {
 	}
 }
 
+func TestAWideRowDoesNotStretchABurst(t *testing.T) {
+	_, state, _ := fabric()
+	history, peak := memory.New(memory.DefaultBytes), 30*time.Millisecond
+	b := &model.Batch{Ports: []model.PortRow{{Span: span(0, 10*time.Second), Place: path.Place(1), HopStats: model.HopStats{DelayMax: peak}}}}
+	for at := time.Duration(0); at < 10*time.Second; at += slot {
+		delay := map[bool]time.Duration{true: peak, false: time.Microsecond}[at == 5*time.Second || at == 5*time.Second+slot]
+		b.Ports = append(b.Ports, model.PortRow{Span: span(at, at+slot-1), Place: path.Place(1), Own: true,
+			HopStats: model.HopStats{Delays: 1, DelaySum: delay, DelayMax: delay}})
+	}
+	_ = history.Append(b)
+	port := ask[query.Bursts](t, query.New(history, func() query.State { return *state }), "bursts").Ports[0]
+	if port.Count != 1 || port.Worst != span(5*time.Second, 5*time.Second+2*slot-1) {
+		t.Errorf("bursts %+v", port)
+	}
+}
+
 func TestLoopIsOngoingUntilItStops(t *testing.T) {
 	s, state, _ := fabric()
 	if loop := ask[query.Drops](t, s, "drops").Loops[0]; !loop.Ongoing || loop.Count != 600 || loop.How != query.Inferred {
