@@ -8,6 +8,8 @@ import (
 
 const (
 	maxPackets = 1 << 18
+	// buckets is sparse, as each packet passed in a chain is a cache miss.
+	buckets = 4 * maxPackets
 	// recordsPerPacket bounds the records of all packets together, and maxRecords those of one.
 	recordsPerPacket = 4
 	maxRecords       = 128
@@ -117,10 +119,10 @@ type table struct {
 
 func (t *table) find(flow *model.Flow, id uint64) (p *packet, hash uint64) {
 	if t.buckets == nil {
-		t.buckets = make([]*packet, maxPackets)
+		t.buckets = make([]*packet, buckets)
 	}
 	hash = model.Mix(flow.Hash(t.seed), id^t.seed)
-	for p = t.buckets[hash%maxPackets]; p != nil; p = p.chain {
+	for p = t.buckets[hash%buckets]; p != nil; p = p.chain {
 		if p.hash == hash && p.id == id && p.flow == *flow {
 			break
 		}
@@ -157,7 +159,7 @@ func (t *table) insert(flow *model.Flow, id, hash uint64) *packet {
 			block[i].next, t.freePackets = t.freePackets, &block[i]
 		}
 	}
-	p, bucket := t.freePackets, &t.buckets[hash%maxPackets]
+	p, bucket := t.freePackets, &t.buckets[hash%buckets]
 	t.freePackets = p.next
 	*p = packet{flow: *flow, id: id, hash: hash, chain: *bucket, header: p.header[:0]}
 	*bucket = p
@@ -167,7 +169,7 @@ func (t *table) insert(flow *model.Flow, id, hash uint64) *packet {
 
 // remove frees a packet that is not on the wheel.
 func (t *table) remove(p *packet) {
-	link := &t.buckets[p.hash%maxPackets]
+	link := &t.buckets[p.hash%buckets]
 	for *link != p {
 		link = &(*link).chain
 	}
