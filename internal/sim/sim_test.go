@@ -181,7 +181,7 @@ func TestAddedFlowIsTheCulprit(t *testing.T) {
 func TestMirrorsSampleTheSamePacketsEverywhere(t *testing.T) {
 	copies := map[string]int{}
 	s := start(t, chain+"telemetry: {sample: 4}", Options{Telemetry: Mirrors, OnFrame: func(f *model.Frame) {
-		copies[string(f.Data[len(f.Data)-mirrorCut+18:][:2])]++
+		copies[string(f.Data[len(f.Data)-128+18:][:2])]++
 	}})
 	s.Run()
 	for id, n := range copies {
