@@ -76,7 +76,7 @@ func Elapsed(from, to, about time.Duration) (time.Duration, bool) {
 			continue
 		}
 		if behind := about - d; behind > period/2 {
-			d += (behind + period/2) / period * period
+			d += behind.Round(period)
 		} else if about < time.Second && d > period-200*time.Millisecond {
 			d -= period // reordered across the wrap
 		}
