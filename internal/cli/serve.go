@@ -36,7 +36,7 @@ func newServeCommand() *cobra.Command {
   hopsight serve --read reports.pcap --config hopsight.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			for _, name := range []string{"data", "listen", "allow", "keep", "max-size"} {
+			for _, name := range []string{"data", "listen", "xdp", "max-memory", "allow", "keep", "max-size"} {
 				if len(o.Read) > 0 && cmd.Flags().Changed(name) {
 					return fmt.Errorf("--read serves a capture from memory, so it takes no --%s", name)
 				}
@@ -59,6 +59,8 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&configPath, "config", "", "read objectives, names and settings from the YAML `FILE`")
 	flags.StringVar(&to.Data, "data", "", "keep history in `DIR` (default "+server.DefaultData+")")
 	flags.Func("listen", "take reports on this UDP `ADDR`; may be repeated (default "+server.DefaultListen+")", appending(&to.Listen, config.ParseListen))
+	flags.StringVar(&to.XDP, "xdp", "", "take reports and mirrors from the device `IFACE` with XDP, ahead of the sockets (Linux, root)")
+	flags.Func("max-memory", "keep the process within `SIZE` (default 4GB)", setting(&to.MaxMemory, config.ParseMaxMemory))
 	flags.Func("allow", "hear only senders in this `NETWORK`; may be repeated", appending(&to.Allow, strict.ParsePrefix))
 	flags.Func("http", "serve the API on `ADDR`; any but loopback needs a token (default "+api.DefaultAddr+")", setting(&to.HTTP, config.ParseHTTP))
 	flags.StringVar(&to.TokenFile, "token-file", "", "require the token in `FILE` (or set "+api.TokenVariable+")")

@@ -18,6 +18,10 @@ type Serve struct {
 	Listen []string
 	// Allow is the networks that senders must be in. Empty allows all.
 	Allow []netip.Prefix
+	// XDP is the device to take reports from ahead of the sockets.
+	XDP string
+	// MaxMemory is the limit on the process, in bytes.
+	MaxMemory int64
 
 	HTTP string
 	// HTTPHosts is the names by which clients may call the server.
@@ -39,7 +43,7 @@ func (s Serve) Over(base Serve) Serve {
 		TokenFile: cmp.Or(s.TokenFile, base.TokenFile),
 		TLSCert:   cmp.Or(s.TLSCert, base.TLSCert), TLSKey: cmp.Or(s.TLSKey, base.TLSKey),
 		Data: cmp.Or(s.Data, base.Data), Keep: cmp.Or(s.Keep, base.Keep), KeepFine: cmp.Or(s.KeepFine, base.KeepFine),
-		MaxSize: cmp.Or(s.MaxSize, base.MaxSize),
+		MaxSize: cmp.Or(s.MaxSize, base.MaxSize), XDP: cmp.Or(s.XDP, base.XDP), MaxMemory: cmp.Or(s.MaxMemory, base.MaxMemory),
 	}
 }
 
@@ -54,6 +58,8 @@ func (s *Serve) read(v strict.Value) error {
 	return v.Map(strict.Fields{
 		"listen":     oneOrMore(&s.Listen, ParseListen),
 		"allow":      oneOrMore(&s.Allow, strict.ParsePrefix),
+		"xdp":        strict.Text(&s.XDP),
+		"max_memory": strict.Parsed(&s.MaxMemory, ParseMaxMemory),
 		"http":       strict.Parsed(&s.HTTP, ParseHTTP),
 		"http_hosts": oneOrMore(&s.HTTPHosts, func(name string) (string, error) { return name, nil }),
 		"token_file": strict.Text(&s.TokenFile),
@@ -113,10 +119,21 @@ func ParseMaxSize(text string) (int64, error) {
 	return size, err
 }
 
+// ParseMaxMemory reads the limit on the collector's memory.
+func ParseMaxMemory(text string) (int64, error) {
+	size, err := units.ParseSize(text)
+	if err == nil && size < 256_000_000 {
+		err = fmt.Errorf("%q is less than 256MB", text)
+	}
+	return size, err
+}
+
 // serveText is a [Serve] in the shape of its file.
 type serveText struct {
 	Listen    []string `yaml:"listen,flow,omitempty"`
 	Allow     []string `yaml:"allow,flow,omitempty"`
+	XDP       string   `yaml:"xdp,omitempty"`
+	MaxMemory string   `yaml:"max_memory,omitempty"`
 	HTTP      string   `yaml:"http,omitempty"`
 	HTTPHosts []string `yaml:"http_hosts,flow,omitempty"`
 	TokenFile string   `yaml:"token_file,omitempty"`
@@ -131,7 +148,10 @@ type serveText struct {
 func (s *Serve) text() serveText {
 	t := serveText{
 		Listen: s.Listen, Allow: texts(s.Allow, netip.Prefix.String), HTTP: s.HTTP, HTTPHosts: s.HTTPHosts,
-		TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Data: s.Data,
+		TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Data: s.Data, XDP: s.XDP,
+	}
+	if s.MaxMemory != 0 {
+		t.MaxMemory = strconv.FormatInt(s.MaxMemory, 10) + "B"
 	}
 	if s.Keep != 0 {
 		t.Keep = units.ExactDuration(s.Keep)

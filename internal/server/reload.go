@@ -73,6 +73,7 @@ func needRestart(old, now config.Serve) (keys []string) {
 		"listen": slices.Equal(old.Listen, now.Listen), "http": old.HTTP == now.HTTP,
 		"http_hosts": slices.Equal(old.HTTPHosts, now.HTTPHosts), "token_file": old.TokenFile == now.TokenFile,
 		"tls_cert": (old.TLSCert == "") == (now.TLSCert == ""), "data": old.Data == now.Data,
+		"xdp": old.XDP == now.XDP, "max_memory": old.MaxMemory == now.MaxMemory,
 	} {
 		if !same {
 			keys = append(keys, key)

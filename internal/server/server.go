@@ -172,7 +172,9 @@ func (s *Server) listen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	receiver, err := receive.Open(receive.Options{Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, QueueBytes: o.QueueBytes})
+	receiver, err := receive.Open(receive.Options{
+		Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, XDP: s.started.XDP, QueueBytes: o.QueueBytes,
+	})
 	if err != nil {
 		return err
 	}
@@ -185,6 +187,11 @@ func (s *Server) listen(ctx context.Context) error {
 	}
 	for _, addr := range receiver.Addrs() {
 		s.log.Info("listening", "udp", addr.String())
+	}
+	if err := receiver.XDPError(); err != nil {
+		s.log.Warn("cannot use XDP, so sockets take everything", "device", s.started.XDP, "why", err)
+	} else if s.started.XDP != "" {
+		s.log.Info("listening", "xdp", s.started.XDP)
 	}
 	if err := receiver.RawError(); err != nil {
 		s.log.Info("not listening for GRE mirrors or IntSight reports", "why", err)

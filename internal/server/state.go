@@ -124,6 +124,12 @@ func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.F
 		add(false, fmt.Sprintf("Set net.core.rmem_max to %d, and start the collector again.", receive.WantedSocketBuffer),
 			"Each socket has a buffer of only %s.", model.FormatBytes(float64(size)))
 	}
+	if device, err := c.server.started.XDP, c.receiver.XDPError(); err != nil {
+		add(true, "Mend that and start the collector again, or leave out --xdp.", "Sockets take everything, as XDP cannot be used on %s: %v.", device, err)
+	} else if device != "" && stats.ByXDP < stats.Received/2 {
+		add(true, "Give --xdp the device that reports arrive on. It passes on VLAN-tagged frames and fragments.",
+			"Only %d of %s came through XDP on %s.", stats.ByXDP, model.Plural(stats.Received, "datagram"), device)
+	}
 	if !stats.KernelDropsKnown {
 		add(true, "Go by each sender's lost reports.", "This system does not say how many datagrams its kernel drops.")
 	}

@@ -18,6 +18,9 @@ const (
 	// maxAge is the longest that a datagram is believed to have waited in its
 	// socket. An older stamp means that the wall clock stepped.
 	maxAge = 5 * time.Second
+	// Nap is how long a reader rests once its socket is empty. A wake-up costs
+	// ten times what a datagram does, and the kernel stamps each as it arrives.
+	Nap = 2 * time.Millisecond
 )
 
 // mmsghdr is the kernel's struct of that name.
@@ -73,6 +76,10 @@ func (r *batchReader) recvmmsg(fd uintptr) (done bool) {
 
 // read waits for datagrams. They are valid until the next call.
 func (r *batchReader) read() ([]Packet, error) {
+	// A small buffer could overflow during the rest.
+	if r.count < batchSize && r.socket.buffer >= WantedSocketBuffer/4 {
+		time.Sleep(Nap)
+	}
 	for i := range r.count {
 		r.headers[i].Namelen = unix.SizeofSockaddrInet6
 		r.headers[i].SetControllen(int(unsafe.Sizeof(r.controls[i])))

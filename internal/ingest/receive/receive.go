@@ -28,6 +28,8 @@ type Options struct {
 	Listen []string
 	// Raw also asks for GRE mirrors and IntSight reports sent to the same hosts.
 	Raw bool
+	// XDP is a device to take packets from ahead of the sockets, or empty.
+	XDP string
 	// Allow is the networks that senders must be in. Empty allows all.
 	Allow []netip.Prefix
 	// Shards is the number of sockets on each address, or 0 for half the cores.
@@ -54,7 +56,9 @@ type Stats struct {
 	// Shed found the queue too full.
 	Shed   uint64
 	Queued uint64
-	// KernelDrops found a socket's buffer full, and are not in Received.
+	// ByXDP is the part of Received that came past the sockets.
+	ByXDP uint64
+	// KernelDrops found a socket's buffer or the XDP ring full, and are not in Received.
 	// They are counted only where KernelDropsKnown.
 	KernelDrops      uint64
 	KernelDropsKnown bool
@@ -70,6 +74,9 @@ type Receiver struct {
 	addrs    []netip.AddrPort
 	sockets  []*socket
 	rawError error
+	xdp      *xdp
+	xdpError error
+	byXDP    atomic.Uint64
 	allow    atomic.Pointer[[]netip.Prefix]
 	queue    *queue
 	readers  sync.WaitGroup
@@ -97,6 +104,16 @@ func Open(o Options) (*Receiver, error) {
 	for _, s := range r.sockets {
 		r.readers.Go(func() { r.read(s) })
 	}
+	if o.XDP != "" {
+		if r.xdp, r.xdpError = openXDP(o.XDP, r.addrs, o.Raw); r.xdp != nil {
+			r.readers.Go(func() {
+				r.xdp.run(&r.Clock, func(packets []Packet) {
+					r.byXDP.Add(uint64(len(packets)))
+					r.put(packets)
+				})
+			})
+		}
+	}
 	return r, nil
 }
 
@@ -105,6 +122,9 @@ func (r *Receiver) Addrs() []netip.AddrPort { return r.addrs }
 
 // RawError says why raw sockets were asked for and not opened.
 func (r *Receiver) RawError() error { return r.rawError }
+
+// XDPError says why XDP was asked for and only sockets are in use.
+func (r *Receiver) XDPError() error { return r.xdpError }
 
 // SocketBuffer returns the smallest buffer that the kernel granted, in bytes,
 // or 0 if that is not known. [WantedSocketBuffer] was asked for.
@@ -132,7 +152,10 @@ func (r *Receiver) Take(use func(*Packet)) (more bool) { return r.queue.take(use
 // Stats returns the counts so far. They add up at any moment.
 func (r *Receiver) Stats() Stats {
 	stats := r.queue.stats()
-	stats.ReadErrors = r.failures.Load()
+	stats.ReadErrors, stats.ByXDP = r.failures.Load(), r.byXDP.Load()
+	if r.xdp != nil {
+		stats.KernelDrops = r.xdp.dropped.Load()
+	}
 	for _, s := range r.sockets {
 		drops, known := s.drops()
 		stats.KernelDrops += drops
@@ -143,6 +166,9 @@ func (r *Receiver) Stats() Stats {
 
 // Close stops receiving. What is in the queue can still be taken.
 func (r *Receiver) Close() {
+	if r.xdp != nil {
+		r.xdp.detach()
+	}
 	for _, s := range r.sockets {
 		s.close()
 	}
@@ -161,9 +187,13 @@ func (r *Receiver) read(s *socket) {
 			pauseAfterError()
 			continue
 		}
-		kept := keepAllowed(packets, *r.allow.Load())
-		r.queue.put(kept, len(packets)-len(kept))
+		r.put(packets)
 	}
+}
+
+func (r *Receiver) put(packets []Packet) {
+	kept := keepAllowed(packets, *r.allow.Load())
+	r.queue.put(kept, len(packets)-len(kept))
 }
 
 func keepAllowed(packets []Packet, networks []netip.Prefix) []Packet {
