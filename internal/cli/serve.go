@@ -16,6 +16,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/config/strict"
 	"github.com/hopsight/hopsight/internal/page"
+	"github.com/hopsight/hopsight/internal/room"
 	"github.com/hopsight/hopsight/internal/server"
 )
 
@@ -99,6 +100,9 @@ func serve(ctx context.Context, o server.Options, load func() (*config.Config, e
 	signal.Ignore(syscall.SIGPIPE)
 
 	server.TuneRuntime()
+	if len(o.Read) == 0 {
+		room.Hold(ctx, cmp.Or(o.Flags.MaxMemory, o.Config.Serve.MaxMemory, server.DefaultMaxMemory))
+	}
 	s, err := server.Start(ctx, o)
 	if err != nil {
 		return err
@@ -111,7 +115,6 @@ func serve(ctx context.Context, o server.Options, load func() (*config.Config, e
 			return errors.Join(err, s.Close())
 		case <-ctx.Done():
 			restoreSignals() // a second signal ends the process at once
-			o.Log.Info("stopping")
 			return s.Close()
 		}
 	}

@@ -46,7 +46,7 @@ func Limits(l pipeline.Limits) []query.Limit {
 			Effect: "records go under a coarser flow", Remedy: remedy},
 		{Name: "paths", Used: uint64(l.Rollup.Paths), Max: uint64(l.Rollup.MaxPaths), Hits: l.Rollup.FoldedPaths,
 			Effect: "records are kept without their path", Remedy: remedy},
-		{Name: "open journeys", Used: uint64(l.Joiner.Held), Max: trace.MaxHeld, Hits: l.Joiner.Shed,
+		{Name: "open journeys", Used: uint64(l.Joiner.Held), Max: uint64(trace.MaxHeld()), Hits: l.Joiner.Shed,
 			Effect: "packets are not followed to their end", Remedy: remedy},
 	}
 }

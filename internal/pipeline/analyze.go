@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 
 	"github.com/hopsight/hopsight/internal/config"
@@ -34,7 +35,11 @@ func Analyze(ctx context.Context, inputs []string, o Options) (*Result, error) {
 		return analyzeLines(ctx, texts, o)
 	}
 	e := NewEngine(o)
+	if e.split = runtime.GOMAXPROCS(0) > 1; e.split {
+		e.front.relay.split()
+	}
 	if err := errors.Join(drain(ctx, reader.Next, e.Frame), reader.Close()); err != nil {
+		e.front.relay.join()
 		return nil, err
 	}
 	return e.Close(), nil

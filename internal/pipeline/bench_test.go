@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/bench/traffic"
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/testenv"
@@ -18,11 +19,15 @@ func everything() *config.Config {
 	}}
 }
 
+func newTraffic(flows, perSecond int) func() *model.Frame {
+	return traffic.Reports(traffic.Load{Flows: flows, PerSecond: perSecond, PerRow: max(perSecond/10/flows, 1)}).Frames(perSecond)
+}
+
 // driver feeds a Front and keeps its time, as an Engine would.
-func driver(front *Front, t *traffic) func() {
+func driver(front *Front, next func() *model.Frame) func() {
 	var nextTick model.Time
 	return func() {
-		f := t.next()
+		f := next()
 		if f.Time >= nextTick {
 			front.Advance(f.Time)
 			nextTick = f.Time.Add(Tick)
@@ -52,8 +57,8 @@ func BenchmarkDecodeToRow(b *testing.B) {
 func BenchmarkEngine(b *testing.B) {
 	for _, c := range []struct{ flows, perRow int }{{10000, 20}, {10000, 1}, {100000, 20}} {
 		b.Run(fmt.Sprintf("flows=%d/reports-a-row=%d", c.flows, c.perRow), func(b *testing.B) {
-			e, t := NewEngine(Options{Config: everything()}), newTraffic(c.flows, 10*c.flows*c.perRow)
-			measure(b, max(1e6, 50*c.flows), func() { e.Frame(t.next()) })
+			e, next := NewEngine(Options{Config: everything()}), newTraffic(c.flows, 10*c.flows*c.perRow)
+			measure(b, max(1e6, 50*c.flows), func() { e.Frame(next()) })
 		})
 	}
 }
@@ -87,7 +92,7 @@ func TestMemoryFollowsLiveFlowsAndNotLength(t *testing.T) {
 	e, stream := NewEngine(Options{Config: everything()}), newTraffic(200, 200)
 	heapAfter := func(minutes int) uint64 {
 		for range minutes * 60 * 200 {
-			e.Frame(stream.next())
+			e.Frame(stream())
 		}
 		var stats runtime.MemStats
 		runtime.GC()

@@ -26,7 +26,8 @@ type Options struct {
 	// Stdin is read for the input "-".
 	Stdin io.Reader
 	Warn  func(string)
-	// These tap the stream, to keep history.
+	// These tap the stream, to keep history. They are called one at a time, but
+	// Analyze may call them on another goroutine than Warn.
 	OnIncident func(model.Incident)
 	OnBatch    func(*model.Batch)
 	OnWindow   func(model.Window)
@@ -46,6 +47,8 @@ type Engine struct {
 	oldest, nextTick model.Time
 	started          bool
 	restarts         int
+	// split says that all after decoding runs on a second goroutine.
+	split bool
 }
 
 // NewEngine returns an Engine.
@@ -97,7 +100,8 @@ func (e *Engine) keepTime(now model.Time) {
 
 func (e *Engine) advance(now model.Time) {
 	e.front.Advance(now)
-	e.analyzer.Advance(now)
+	e.front.relay.then(func() { e.analyzer.Advance(now) })
+	e.front.relay.pass() // a pipe may have nothing more for a while
 	e.oldest, e.nextTick = now.Add(-slo.Horizon), now.Add(Tick)
 }
 
@@ -115,7 +119,9 @@ func (e *Engine) restart(now model.Time) {
 			model.FormatTime(e.nextTick.Add(-Tick)), model.FormatTime(now)))
 	}
 	e.finish()
-	e.front = NewFront(e.options.Config, e.batch)
+	if e.front = NewFront(e.options.Config, e.batch); e.split {
+		e.front.relay.split()
+	}
 	e.advance(now.Floor(Tick))
 }
 

@@ -19,7 +19,8 @@ const Tick = 100 * time.Millisecond
 // Front turns wire bytes into batches. It is for one goroutine.
 type Front struct {
 	*decode.Decoder
-	stages stages
+	stages *stages
+	relay  *relay
 }
 
 // stages is where the decoder's output goes.
@@ -38,10 +39,11 @@ type Limits struct {
 
 // NewFront returns a Front that hands its batches to emit.
 func NewFront(cfg *config.Config, emit func(*model.Batch)) *Front {
-	f := &Front{}
+	f := &Front{stages: &stages{}}
 	f.stages.Rollup = rollup.New(rollupOptions(cfg), emit)
 	f.stages.joiner = trace.New(f.stages.Rollup)
-	f.Decoder = decode.New(cfg, &f.stages)
+	f.relay = newRelay(f.stages)
+	f.Decoder = decode.New(cfg, f.relay)
 	return f
 }
 
@@ -81,18 +83,23 @@ func (s *stages) Coverage(c *model.Coverage) {
 func (f *Front) Tap(tap func(*model.Sighting)) { f.stages.tap = tap }
 
 // FlowRow takes a row that needs no decoding, such as one from a log.
-func (f *Front) FlowRow(row *model.FlowRow) { f.stages.FlowRow(row) }
+func (f *Front) FlowRow(row *model.FlowRow) { f.relay.FlowRow(row) }
 
 // Advance moves event time on, and emits at least one batch. Call it every Tick.
 func (f *Front) Advance(now model.Time) {
 	f.Decoder.Advance(now)
-	f.stages.joiner.Advance(now)
-	f.stages.Advance(now)
+	f.relay.at(now, (*stages).advance)
+}
+
+func (s *stages) advance(now model.Time) {
+	s.joiner.Advance(now)
+	s.Advance(now)
 }
 
 // Close emits all that is still held.
 func (f *Front) Close() {
 	f.Flush()
+	f.relay.join()
 	f.stages.joiner.Flush()
 	f.stages.Flush()
 }
@@ -100,7 +107,7 @@ func (f *Front) Close() {
 // Reconfigure goes on under a new config, with nothing lost.
 func (f *Front) Reconfigure(cfg *config.Config) {
 	f.Decoder.Reconfigure(cfg)
-	f.stages.Reconfigure(rollupOptions(cfg))
+	f.relay.then(func() { f.stages.Reconfigure(rollupOptions(cfg)) })
 }
 
 // Limits returns the state of the tables.

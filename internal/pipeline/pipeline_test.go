@@ -64,9 +64,11 @@ func TestNoPacketIsLostWhenTheClockJumps(t *testing.T) {
 	var warnings []string
 	e, stream := NewEngine(Options{Config: everything(), Warn: func(text string) { warnings = append(warnings, text) }}), newTraffic(10, 1000)
 	for _, jump := range []time.Duration{0, 24 * 365 * time.Hour, -24 * 366 * time.Hour, -5 * time.Second} {
-		stream.frame.Time = stream.frame.Time.Add(jump)
-		for range 2000 {
-			e.Frame(stream.next())
+		f := stream()
+		f.Time = f.Time.Add(jump)
+		e.Frame(f)
+		for range 1999 {
+			e.Frame(stream())
 		}
 	}
 	r := e.Close()

@@ -12,6 +12,7 @@ import (
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/pipeline"
 	"github.com/hopsight/hopsight/internal/query"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 const (
@@ -47,6 +48,8 @@ type collector struct {
 	frame    model.Frame
 	used     uint64
 	rejected map[string]uint64
+	// shortOfMemory counts the ticks at which it was.
+	shortOfMemory uint64
 	// open is the ids of the incidents that may still grow.
 	open     map[string]bool
 	stopping bool
@@ -129,6 +132,9 @@ func (c *collector) keepTime(now model.Time) {
 		if c.nextTick >= limit {
 			c.nextTick = now.Floor(pipeline.Tick)
 		}
+		if room.Tight() {
+			c.shortOfMemory++
+		}
 		c.front.Advance(c.nextTick)
 		c.analyzer.Advance(c.nextTick)
 	}
@@ -167,7 +173,7 @@ func (c *collector) close() {
 	for deadline := time.Now().Add(closingTime); c.take() && time.Now().Before(deadline); {
 		continue
 	}
-	c.rememberPaths()
+	c.remember()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stopping = true

@@ -21,6 +21,7 @@ import (
 	"github.com/hopsight/hopsight/internal/ingest/receive"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
+	"github.com/hopsight/hopsight/internal/room"
 	"github.com/hopsight/hopsight/internal/store"
 	"github.com/hopsight/hopsight/internal/store/local"
 )
@@ -73,11 +74,13 @@ type Options struct {
 type Server struct {
 	options Options
 	log     *slog.Logger
+	endLog  func()
 	web     *web
 	api     *api.Server
 	service *query.Service
 	// folder is nil if history is kept elsewhere, and collector is nil for a capture.
 	folder    *local.Store
+	ageing    ageing
 	collector *collector
 	exports   *export.Exports
 
@@ -92,7 +95,8 @@ type Server struct {
 // loading of a capture, and has no effect after that.
 func Start(ctx context.Context, o Options) (*Server, error) {
 	o.Config = cmp.Or(o.Config, &config.Config{})
-	s := &Server{options: o, log: quiet(o.Log), failed: make(chan error, 1)}
+	log, endLog := queued(o.Log)
+	s := &Server{options: o, log: quiet(log), endLog: endLog, failed: make(chan error, 1)}
 	s.started, s.close = s.settings(o.Config), sync.OnceValue(s.stop)
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -148,10 +152,14 @@ func (s *Server) start(ctx context.Context) (err error) {
 
 func (s *Server) openFolder() (err error) {
 	s.folder, err = local.Open(s.started.Data, local.Options{
-		Retention: retention(s.started), Now: new(receive.Clock).Now, Warn: func(text string) { s.log.Warn(text) },
+		Retention: retention(s.started), Now: new(receive.Clock).Now, Ageing: s.ageing.now,
+		MaxPending: room.Share(local.DefaultMaxPending, 1), Warn: func(text string) { s.log.Warn(text) },
 	})
 	if err == nil {
 		s.options.Store = s.folder
+		saved, _ := s.folder.Recall(ageingName) // without it, the wall clock is believed
+		s.ageing.resume(saved)
+		s.folder.Remember(ageingName, s.ageing.saved())
 		s.log.Info("keeping history", "data", s.started.Data)
 	}
 	return err
@@ -173,7 +181,8 @@ func (s *Server) listen(ctx context.Context) error {
 		return err
 	}
 	receiver, err := receive.Open(receive.Options{
-		Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, XDP: s.started.XDP, QueueBytes: o.QueueBytes,
+		Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, XDP: s.started.XDP,
+		QueueBytes: cmp.Or(o.QueueBytes, room.Share(receive.DefaultQueueBytes, 2)),
 	})
 	if err != nil {
 		return err
@@ -221,6 +230,10 @@ func (s *Server) Failed() <-chan error { return s.failed }
 func (s *Server) Close() error { return s.close() }
 
 func (s *Server) stop() error {
+	defer s.endLog()
+	if s.api != nil {
+		s.log.Info("stopping")
+	}
 	if s.collector != nil {
 		s.collector.close()
 	} else if s.exports != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/hopsight/hopsight/internal/offline"
 	"github.com/hopsight/hopsight/internal/pipeline"
 	"github.com/hopsight/hopsight/internal/query"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 // The reasons for not using a datagram that are the server's own.
@@ -87,6 +88,13 @@ func (c *collector) limits(stats receive.Stats) []query.Limit {
 		Name: "bytes waiting to be decoded", Used: uint64(stats.QueueBytes), Max: uint64(stats.QueueLimit), Hits: stats.Shed,
 		Effect: "past half of it, datagrams are shed at random",
 	})
+	if used, most := room.Use(); most > 0 {
+		limits = append(limits, query.Limit{
+			Name: "bytes of memory in tables", Used: used, Max: most, Hits: c.shortOfMemory,
+			Effect: "new connections are kept by service, and then new flows, paths and senders find no room",
+			Remedy: "Raise --max-memory, or have the nodes watch less traffic.",
+		})
+	}
 	if folder := c.server.folder; folder != nil {
 		b := folder.Backlog()
 		limits = append(limits, query.Limit{
@@ -116,6 +124,10 @@ func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.F
 	if ahead := now.Sub(model.TimeOf(time.Now())); ahead > time.Second {
 		add(false, "Have the time service slew the clock rather than step it.",
 			"The system clock stepped back, so times are %s ahead of it until the two meet.", model.FormatDuration(ahead))
+	}
+	if leap := now.Sub(c.server.ageing.now()); c.server.folder != nil && leap > believedJump {
+		add(true, "If the clock is wrong, set it and start the collector again.",
+			"The clock leapt %s ahead, or the collector was stopped that long. History is not aged by the leap until it has held for a day.", model.FormatDuration(leap))
 	}
 	if stats.ReadErrors > 0 {
 		add(false, "See whether the machine is short of memory.", "%s from the sockets failed.", model.Plural(stats.ReadErrors, "read"))

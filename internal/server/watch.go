@@ -18,9 +18,9 @@ const (
 // watch logs the collector's own losses as they grow, for those who read the
 // log and not doctor.
 func (c *collector) watch() {
-	look, remember := time.NewTicker(watchEvery), time.NewTicker(rememberEvery)
+	look, save := time.NewTicker(watchEvery), time.NewTicker(rememberEvery)
 	defer look.Stop()
-	defer remember.Stop()
+	defer save.Stop()
 	logged := map[string]uint64{}
 	warn := func(message string, total uint64, attrs ...any) {
 		if total > logged[message] {
@@ -32,8 +32,8 @@ func (c *collector) watch() {
 		select {
 		case <-c.stop:
 			return
-		case <-remember.C:
-			c.rememberPaths()
+		case <-save.C:
+			c.remember()
 		case <-look.C:
 			c.mu.Lock()
 			stats := c.receiver.Stats()
@@ -48,11 +48,12 @@ func (c *collector) watch() {
 	}
 }
 
-func (c *collector) rememberPaths() {
+func (c *collector) remember() {
 	folder := c.server.folder
 	if folder == nil {
 		return
 	}
+	folder.Remember(ageingName, c.server.ageing.saved())
 	var table bytes.Buffer
 	c.mu.Lock()
 	err := c.front.SavePaths(&table)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 // Retention is far longer than an overload takes to build.
@@ -112,10 +113,10 @@ func (m *Memory) Add(b *model.Batch) {
 
 func (m *Memory) addFlow(row *model.FlowRow) {
 	m.span = m.span.Union(row.Span)
-	s := m.series(&row.Flow, row.Path, maxSeries-maxSeries/8)
+	s := m.series(&row.Flow, row.Path, m.count < maxSeries-maxSeries/8 && !room.Tight())
 	if s == nil {
 		service := row.Flow.Service()
-		if s = m.series(&service, row.Path, maxSeries); s == nil {
+		if s = m.series(&service, row.Path, !room.Full(m.count, maxSeries)); s == nil {
 			m.shed++
 			return
 		}
@@ -129,8 +130,8 @@ func (m *Memory) addFlow(row *model.FlowRow) {
 	s.add(row.Span, Traffic{float64(row.Bytes + row.LostBytes), float64(row.Packets + row.Lost), float64(row.Lost)}, m.now)
 }
 
-// series finds a series, adding it if there are fewer than room.
-func (m *Memory) series(flow *model.Flow, path *model.Path, room int) *Series {
+// series finds a series, or adds it if it may.
+func (m *Memory) series(flow *model.Flow, path *model.Path, mayAdd bool) *Series {
 	hash := flow.Hash(m.seed)
 	head := m.flows[hash]
 	for s := head; s != nil; s = s.next {
@@ -138,7 +139,7 @@ func (m *Memory) series(flow *model.Flow, path *model.Path, room int) *Series {
 			return s
 		}
 	}
-	if m.count >= room {
+	if !mayAdd {
 		return nil
 	}
 	r := m.routes[path.ID]
@@ -164,7 +165,7 @@ func (m *Memory) index(r *route) {
 func (m *Memory) addPort(row *model.PortRow) {
 	p := m.ports[row.Place.Key()]
 	if p == nil {
-		if len(m.ports) >= maxPorts {
+		if room.Full(len(m.ports), maxPorts) {
 			m.shed++
 			return
 		}
@@ -283,7 +284,7 @@ func (m *Memory) sweepRoute(r *route, oldest model.Time) {
 	})
 	for _, s := range ended {
 		service := s.Flow.Service()
-		into := m.series(&service, s.Path, m.count+1)
+		into := m.series(&service, s.Path, true)
 		into.seen, into.Sampling = max(into.seen, s.seen), s.Sampling
 		into.samples = append(into.samples, s.samples...)
 		into.compact(m.now, 0)

@@ -7,6 +7,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/profile"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 // maxNodes bounds the table of nodes, whose ids anyone can make up.
@@ -67,7 +68,7 @@ func (t *nodeTable) get(id uint32, now model.Time) *node {
 	}
 	n := t.byID[id]
 	if n == nil {
-		if len(t.byID) >= maxNodes {
+		if room.Full(len(t.byID), maxNodes) {
 			return &t.unnamed
 		}
 		n = &node{id: id, last: now, learning: true}
@@ -96,9 +97,9 @@ func (n *node) configure(c *config.Node, t *nodeTable) {
 	n.chooseUnits(t)
 }
 
-// forget makes room in a table that is more than half full.
+// forget makes room in a table that is more than half full, or when memory is short.
 func (t *nodeTable) forget(now model.Time) {
-	if len(t.byID) > maxNodes/2 {
+	if len(t.byID) > maxNodes/2 || room.Tight() {
 		maps.DeleteFunc(t.byID, func(_ uint32, n *node) bool { return now.Sub(n.last) > crowdedLife })
 		clear(t.cache[:])
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/profile"
+	"github.com/hopsight/hopsight/internal/room"
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/report"
 )
@@ -159,9 +160,9 @@ func (t *senderTable) sibling(key *senderKey) *sender {
 	return nil
 }
 
-// forget makes room in a table that is more than half full.
+// forget makes room in a table that is more than half full, or when memory is short.
 func (t *senderTable) forget(now model.Time, c *counts) {
-	if len(t.all) <= maxSenders/2 {
+	if len(t.all) <= maxSenders/2 && !room.Tight() {
 		return
 	}
 	silent := func(s *sender) bool { return now.Sub(s.last) > crowdedLife }
@@ -184,7 +185,7 @@ func (d *Decoder) sender(key *senderKey) *sender {
 		return s
 	}
 	// Noise must leave room for real senders.
-	if len(t.all) >= maxSenders || key.kind == unreadSender && len(t.all) >= maxSenders/2 {
+	if room.Full(len(t.all), maxSenders) || key.kind == unreadSender && room.Full(len(t.all), maxSenders/2) {
 		return nil
 	}
 	s := &sender{key: *key, first: d.in.time, last: d.in.time}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
@@ -25,7 +26,7 @@ func (c *Collector) drop(n *node, d *wire.Drop) {
 	start, end := n.time(d.Start), n.time(d.End)
 	was, known := c.drops[key]
 	switch {
-	case !known && len(c.drops) >= maxCounters:
+	case !known && room.Full(len(c.drops), maxCounters):
 		c.stats.Overflow++
 		return
 	case !known && start.Sub(c.start) < witnessSlack && d.Total > 3*d.Count:

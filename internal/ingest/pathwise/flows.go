@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
@@ -73,7 +74,7 @@ type tap struct {
 func (c *Collector) ledger(key *wire.Key, objective bool) *ledger {
 	l := c.ledgers[*key]
 	if l == nil {
-		if len(c.ledgers) >= maxLedgers {
+		if room.Full(len(c.ledgers), maxLedgers) {
 			c.stats.Overflow++
 			return nil
 		}

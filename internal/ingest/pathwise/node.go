@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
@@ -49,7 +50,7 @@ func (n *node) time(clock int64) model.Time { return model.Time(clock) + n.offse
 
 func (c *Collector) node(id uint32) *node {
 	n := c.nodes[id]
-	if n == nil && len(c.nodes) < maxNodes {
+	if n == nil && !room.Full(len(c.nodes), maxNodes) {
 		n = &node{id: id, heard: never, outageAt: never, shiftedAt: never, ports: map[uint32]*port{}}
 		c.nodes[id] = n
 	}

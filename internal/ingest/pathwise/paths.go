@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
@@ -65,7 +66,7 @@ func (c *Collector) step(id uint32, s *wire.Step) {
 	news := step{node: id, in: s.In, out: s.Out, before: s.Path, heard: c.now, rivalAt: never}
 	old, known := t.steps[key]
 	switch {
-	case !known && len(t.steps) >= maxSteps:
+	case !known && room.Full(len(t.steps), maxSteps):
 		c.stats.Overflow++
 		return
 	case !known:
@@ -126,7 +127,7 @@ func (t *pathTable) resolve(ref pathRef, now model.Time) (path *model.Path, whol
 	}
 	path = model.NewPath(steps, ref.cut || ref.hops == 0)
 	if key.hops == 0 && len(steps) > 0 {
-		if len(t.whole) >= maxPaths {
+		if room.Full(len(t.whole), maxPaths) {
 			clear(t.whole)
 		}
 		t.whole[ref] = path

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
@@ -36,7 +37,7 @@ func (c *Collector) portOf(n *node, id uint32) *port {
 	}
 	p := n.ports[id]
 	if p == nil {
-		if c.ports >= maxPorts {
+		if room.Full(c.ports, maxPorts) {
 			c.stats.Overflow++
 			return nil
 		}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
@@ -42,7 +43,7 @@ func (c *Collector) notePath(l *ledger, ref pathRef, queued bool) {
 	l.path, l.routed = ref, true
 	key := routeKey{l.key.Dst, l.key.Source}
 	r, known := c.routes[key]
-	if !known && len(c.routes) >= maxRoutes {
+	if !known && room.Full(len(c.routes), maxRoutes) {
 		clear(c.routes)
 	}
 	c.routes[key] = route{ref, r.mixed || known && r.path != ref}

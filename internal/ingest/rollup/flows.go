@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 // maxSeries bounds the paths that one flow keeps rows open for.
@@ -46,9 +47,9 @@ func (r *Rollup) flow(key *model.Flow, now model.Time) *flow {
 }
 
 func (r *Rollup) addFlow(key model.Flow) *flow {
-	if most := r.options.MaxFlows; r.flows.count >= most-most/8-1 {
+	if most := r.options.MaxFlows; r.flows.count >= most-most/8-1 || room.Tight() {
 		r.stats.FoldedFlows++
-		if key = key.Service(); r.flows.count >= most-1 && r.flows.find(&key) == nil {
+		if key = key.Service(); room.Full(r.flows.count, most-1) && r.flows.find(&key) == nil {
 			key = model.Flow{}
 		}
 		if f := r.flows.find(&key); f != nil {
@@ -95,7 +96,7 @@ func (r *Rollup) seriesOf(f *flow, j *model.Journey, partial bool) *series {
 	}
 	switch {
 	case spare != nil:
-	case count < maxSeries:
+	case count < maxSeries && !room.Tight():
 		spare = &series{}
 		last.next = spare
 	default:

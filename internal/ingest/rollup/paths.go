@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 // route is a path in use, shared by all the flows on it.
@@ -52,7 +53,7 @@ func (t *pathTable) forget(before model.Time) {
 func (r *Rollup) routeOf(p *model.Path, now model.Time) *route {
 	via := r.paths.routes[p.ID]
 	if via == nil {
-		if len(r.paths.routes) >= r.options.MaxPaths {
+		if room.Full(len(r.paths.routes), r.options.MaxPaths) {
 			r.stats.FoldedPaths++
 			return r.paths.unknown
 		}

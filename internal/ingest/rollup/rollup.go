@@ -59,6 +59,8 @@ type Rollup struct {
 	open  []*series // in the order they opened, so that batches are repeatable
 	paths pathTable
 	stats Stats
+	// touched keeps the compiler from leaving out the loads of Expect.
+	touched byte
 
 	out      output
 	keeper   keeper

@@ -65,7 +65,7 @@ type Joiner struct {
 // New returns a joiner that sends journeys to out.
 func New(out Output) *Joiner {
 	// The seed only spreads packets over buckets, so results do not depend on it.
-	return &Joiner{out: out, lull: firstLull, net: newNetwork(), table: table{seed: rand.Uint64(), limit: maxPackets}}
+	return &Joiner{out: out, lull: firstLull, net: newNetwork(), table: table{seed: rand.Uint64(), limit: MaxHeld()}}
 }
 
 // Stats returns the counts so far.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 const (
@@ -108,7 +109,7 @@ func newNetwork() network {
 // reporter returns nil if there is no room for another node.
 func (n *network) reporter(id model.Node) *reporter {
 	r := n.reporters[id]
-	if r == nil && len(n.reporters) < maxReporters {
+	if r == nil && !room.Full(len(n.reporters), maxReporters) {
 		r = &reporter{id: id}
 		n.reporters[id] = r
 	}
@@ -118,7 +119,7 @@ func (n *network) reporter(id model.Node) *reporter {
 func (n *network) flow(key *model.Flow, now model.Time) *flowState {
 	f := n.flows[*key]
 	if f == nil {
-		if len(n.flows) >= maxFlows {
+		if room.Full(len(n.flows), maxFlows) {
 			n.unlearned++
 			return &n.stranger
 		}
@@ -136,7 +137,7 @@ func (n *network) flow(key *model.Flow, now model.Time) *flowState {
 
 // remember stores a fact if there is room for it.
 func remember[K comparable, V any](n *network, facts map[K]V, key K, value V) {
-	if len(facts) >= maxFacts {
+	if room.Full(len(facts), maxFacts) {
 		if _, ok := facts[key]; !ok {
 			n.unlearned++
 			return
@@ -153,7 +154,7 @@ func (n *network) upkeep(now model.Time) {
 	}
 	n.lastSweep = now
 	life := flowLife
-	if len(n.flows) > maxFlows/2 {
+	if len(n.flows) > maxFlows/2 || room.Tight() {
 		life = crowdedFlowLife
 	}
 	for key, f := range n.flows {
@@ -163,7 +164,7 @@ func (n *network) upkeep(now model.Time) {
 		}
 	}
 	stale := func(seen model.Time, size int) bool {
-		return now.Sub(seen) > factLife || size > maxFacts/2 && now.Sub(seen) > flowLife
+		return now.Sub(seen) > factLife || (size > maxFacts/2 || size > 0 && room.Tight()) && now.Sub(seen) > flowLife
 	}
 	onward, ends, origins := len(n.onward), len(n.ends), len(n.origins)
 	maps.DeleteFunc(n.onward, func(_ onwardKey, l lead) bool { return stale(l.seen, onward) })

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 const (
@@ -57,7 +58,7 @@ func (n *network) site(node *reporter, port uint32, next *reporter, depth int, n
 	key := siteKey{node, next, port, min(depth, maxDepth)}
 	s := n.sites[key]
 	if s == nil {
-		if len(n.sites) >= maxSites {
+		if room.Full(len(n.sites), maxSites) {
 			n.unlearned++
 			return nil
 		}

@@ -2,8 +2,10 @@ package trace
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/room"
 )
 
 const (
@@ -254,5 +256,8 @@ func (t *table) earliest() *packet {
 	return nil
 }
 
-// MaxHeld is the bound on Stats.Held.
-const MaxHeld = maxPackets
+// MaxHeld returns the bound on Stats.Held. Packets are pooled and never freed,
+// so they have a fixed share of the memory.
+func MaxHeld() int {
+	return room.Share(maxPackets, int(unsafe.Sizeof(packet{})+recordsPerPacket*unsafe.Sizeof(record{})))
+}

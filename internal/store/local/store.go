@@ -52,9 +52,10 @@ type Options struct {
 	// MaxPending bounds the memory of rows that are not yet written.
 	MaxPending int
 	FlushEvery time.Duration
-	// Now is the time against which ages are taken. If it is nil, that of the
-	// newest batch is used.
+	// Now is the time. If it is nil, that of the newest batch is used.
 	Now func() model.Time
+	// Ageing, if set, is used in place of Now to remove and roll up history.
+	Ageing func() model.Time
 	// Warn is told of each fault as it happens, from any goroutine.
 	Warn func(string)
 }
@@ -167,6 +168,13 @@ func (s *Store) nowLocked() model.Time {
 		return s.options.Now()
 	}
 	return s.newest
+}
+
+func (s *Store) ageingLocked() model.Time {
+	if s.options.Ageing != nil {
+		return s.options.Ageing()
+	}
+	return s.nowLocked()
 }
 
 // Close writes what is still in memory, and lets go of the folder.

@@ -61,7 +61,7 @@ type planner struct {
 
 func (s *Store) planner() *planner {
 	s.mu.Lock()
-	p := &planner{Retention: s.retention, now: s.nowLocked()}
+	p := &planner{Retention: s.retention, now: s.ageingLocked()}
 	var bytes uint64
 	for _, g := range s.segments {
 		if bytes += uint64(g.bytes); g.damage == nil {

@@ -19,7 +19,7 @@ func (s *Store) trim(ctx context.Context) error {
 	c := &change{}
 
 	s.mu.Lock()
-	limit, cutoff := s.retention.MaxBytes, s.nowLocked().Add(-s.retention.Keep)
+	limit, cutoff := s.retention.MaxBytes, s.ageingLocked().Add(-s.retention.Keep)
 	segments := slices.Clone(s.segments)
 	for _, w := range s.windows.all {
 		if w.End < cutoff {

@@ -1,0 +1,158 @@
+package pipeline
+
+import (
+	"github.com/hopsight/hopsight/internal/model"
+)
+
+const (
+	// nearRun is few enough sightings to stay in the cache, and enough for the
+	// look-ups of their flows to overlap.
+	nearRun = 32
+	// farRun is enough to make a hand-over to another core cheap.
+	farRun  = 1024
+	farRuns = 32
+)
+
+// run is a stretch of the decoder's output, in order.
+type run struct {
+	sightings []model.Sighting
+	hops      []model.Hop
+	headers   []byte
+	calls     []call
+}
+
+// call is anything but a sighting, and comes before the one at its index.
+type call struct {
+	index int
+	do    func()
+}
+
+// relay carries the decoder's output to the later stages in runs. They see the
+// same calls in the same order, whether on this goroutine or, after split, on
+// another.
+type relay struct {
+	stages      *stages
+	run         *run
+	size        int
+	full, empty chan *run
+}
+
+func newRelay(s *stages) *relay { return &relay{stages: s, run: &run{}, size: nearRun} }
+
+// split moves the later stages to a goroutine of their own, until join.
+func (r *relay) split() {
+	r.pass()
+	full, empty, s := make(chan *run, farRuns), make(chan *run, farRuns), r.stages
+	for range farRuns - 1 {
+		empty <- &run{}
+	}
+	go func() {
+		defer close(empty)
+		for next := range full {
+			next.play(s)
+			empty <- next
+		}
+	}()
+	r.full, r.empty, r.size = full, empty, farRun
+}
+
+// join returns once the later stages have caught up.
+func (r *relay) join() {
+	if r.pass(); r.full != nil {
+		close(r.full)
+		for range r.empty {
+			continue
+		}
+		r.full, r.empty, r.size = nil, nil, nearRun
+	}
+}
+
+func (r *relay) pass() {
+	if r.full == nil {
+		r.run.play(r.stages)
+		return
+	}
+	r.full <- r.run
+	r.run = <-r.empty
+}
+
+// then has the later stages do something once they have had all before it.
+func (r *relay) then(do func()) {
+	if r.full == nil {
+		r.pass()
+		do()
+		return
+	}
+	if r.run.calls = append(r.run.calls, call{len(r.run.sightings), do}); len(r.run.calls) == farRun {
+		r.pass()
+	}
+}
+
+// at is then for a tick, and allocates only if the call has to wait.
+func (r *relay) at(now model.Time, do func(*stages, model.Time)) {
+	if s := r.stages; r.full == nil {
+		r.pass()
+		do(s, now)
+	} else {
+		r.then(func() { do(s, now) })
+	}
+}
+
+func (r *relay) Sighting(seen *model.Sighting) {
+	u := r.run
+	u.sightings = append(u.sightings, *seen)
+	kept, hops := &u.sightings[len(u.sightings)-1], len(u.hops)
+	u.hops = append(u.hops, seen.Hops...)
+	kept.Hops = u.hops[hops:len(u.hops):len(u.hops)]
+	if seen.Header != nil {
+		at := len(u.headers)
+		u.headers = append(u.headers, seen.Header...)
+		kept.Header = u.headers[at:len(u.headers):len(u.headers)]
+	}
+	if len(u.sightings) == r.size {
+		r.pass()
+	}
+}
+
+func (r *relay) FlowRow(row *model.FlowRow) {
+	forward(r, (*stages).FlowRow, row, (*model.FlowRow).Clone)
+}
+func (r *relay) PortRow(row *model.PortRow) { forward(r, (*stages).PortRow, row, shallow) }
+func (r *relay) Event(e *model.Event)       { forward(r, (*stages).Event, e, shallow) }
+func (r *relay) Coverage(c *model.Coverage) { forward(r, (*stages).Coverage, c, shallow) }
+
+func shallow[T any](v *T) T { return *v }
+
+// forward passes a record on, and copies it only if it has to wait.
+func forward[T any](r *relay, take func(*stages, *T), record *T, clone func(*T) T) {
+	if r.full == nil {
+		r.pass()
+		take(r.stages, record)
+		return
+	}
+	kept, s := clone(record), r.stages
+	r.then(func() { take(s, &kept) })
+}
+
+func (u *run) play(s *stages) {
+	from := 0
+	for _, c := range u.calls {
+		s.sightings(u.sightings[from:c.index])
+		from = c.index
+		c.do()
+	}
+	s.sightings(u.sightings[from:])
+	clear(u.calls)
+	u.sightings, u.hops, u.headers, u.calls = u.sightings[:0], u.hops[:0], u.headers[:0], u.calls[:0]
+}
+
+func (s *stages) sightings(all []model.Sighting) {
+	for len(all) > 0 {
+		some := all[:min(len(all), nearRun)]
+		all = all[len(some):]
+		s.Expect(some)
+		for i := range some {
+			s.Sighting(&some[i])
+		}
+	}
+}
