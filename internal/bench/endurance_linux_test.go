@@ -147,7 +147,7 @@ func TestOverloadIsShedEvenlyAndBlamesNobody(t *testing.T) {
 			}
 			var shares []string
 			for _, s := range after.Senders {
-				if all := float64(s.Records + s.Lost); !strings.HasPrefix(s.Node, "90") && all > 300 {
+				if all := float64(s.Received + s.Lost); !strings.HasPrefix(s.NodeID, "90") && all > 300 {
 					own := float64(s.Lost) / all
 					if shares = append(shares, fmt.Sprintf("%.0f%%", 100*own)); own < share-0.25 || own > share+0.25 {
 						t.Errorf("%s lost %.0f%%, and all together %.0f%%", s.Name, 100*own, 100*share)
