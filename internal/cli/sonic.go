@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/sonic"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 	"github.com/hopsight/hopsight/internal/textfile"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/filter"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/sonic"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 	"github.com/hopsight/hopsight/internal/textfile"
 	"github.com/hopsight/hopsight/internal/units"
 )

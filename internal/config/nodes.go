@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/config/strict"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/profile"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 	"github.com/hopsight/hopsight/internal/units"
 )
 

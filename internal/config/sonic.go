@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/config/strict"
 	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 )
 
 // sonicKeys are the keys of a node that name its config_db.json.

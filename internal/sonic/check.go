@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/config/strict"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 )
 
 // Severity says how much a finding matters.

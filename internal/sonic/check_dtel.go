@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
+	"github.com/hopsight/hopsight/internal/config/configdb"
 )
 
 // The keys of the DTEL table.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
+	"github.com/hopsight/hopsight/internal/config/configdb"
 )
 
 // The types of ACL table that serve telemetry. orchagent makes the

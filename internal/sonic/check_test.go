@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/testenv"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
+	"github.com/hopsight/hopsight/internal/config/configdb"
 )
 
 // field is one value being judged.

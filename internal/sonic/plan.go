@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 )
 
 // Mode is a kind of telemetry. All but Everflow are DTel's.

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 )
 
 // DefaultReportPort is where DTel reports go if the collector has no port.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 )
 
 func (p *planner) everflow() error {

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/filter"
 	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 )
 
 func options(t *testing.T, watch string, modes ...Mode) Options {

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
+	"github.com/hopsight/hopsight/internal/config/configdb"
 )
 
 // Target is the switch that a configuration is for. What is left zero is

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/hopsight/hopsight/internal/config/configdb"
 	"github.com/hopsight/hopsight/internal/filter"
 	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/sonic/configdb"
 )
 
 // MaxRules bounds a plan, since a chip has room for few ACL rules.
