@@ -35,8 +35,8 @@ func Analyze(ctx context.Context, inputs []string, o Options) (*Result, error) {
 		return analyzeLines(ctx, texts, o)
 	}
 	e := NewEngine(o)
-	if e.split = runtime.GOMAXPROCS(0) > 1; e.split {
-		e.front.relay.split()
+	if runtime.GOMAXPROCS(0) > 1 {
+		e.useTwoCores()
 	}
 	if err := errors.Join(drain(ctx, reader.Next, e.Frame), reader.Close()); err != nil {
 		e.front.relay.join()

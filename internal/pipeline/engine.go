@@ -65,6 +65,11 @@ func NewEngine(o Options) *Engine {
 	return e
 }
 
+func (e *Engine) useTwoCores() {
+	e.split = true
+	e.front.relay.split()
+}
+
 // Frame takes one captured packet.
 func (e *Engine) Frame(f *model.Frame) {
 	if f.Time >= e.nextTick || f.Time < e.oldest {

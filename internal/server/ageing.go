@@ -23,7 +23,7 @@ type ageing struct {
 	mu   sync.Mutex
 	read time.Time
 	// The exported fields are stored.
-	Believed model.Time    `json:"believed_ns"`
+	Believed model.Time    `json:"believed"`
 	Doubted  time.Duration `json:"doubted_ns"`
 }
 

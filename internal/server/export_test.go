@@ -1,6 +1,8 @@
 package server
 
 import (
+	"context"
+
 	"github.com/hopsight/hopsight/internal/ingest/receive"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/pipeline"
@@ -47,3 +49,9 @@ func (s *Server) StartAt(t model.Time) {
 	defer s.collector.mu.Unlock()
 	s.collector.newEngine(1, t)
 }
+
+// Queued is the logger that never blocks.
+var Queued = queued
+
+// Tidy applies retention now.
+func (s *Server) Tidy(ctx context.Context) error { return s.folder.Tidy(ctx) }

@@ -17,11 +17,8 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/cli"
-	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
 	"github.com/hopsight/hopsight/internal/sim"
-	"github.com/hopsight/hopsight/internal/store"
-	"github.com/hopsight/hopsight/internal/store/local"
 )
 
 const asCommand = "HOPSIGHT_TEST_AS_COMMAND"
@@ -73,15 +70,6 @@ func (p *process) await(t testing.TB, message string) map[string]any {
 	return nil
 }
 
-func storedPackets(t testing.TB, dir string) (packets uint64) {
-	t.Helper()
-	history, err := local.Open(dir, local.Options{})
-	check(t, err)
-	q := store.Scan{Span: store.Always, Warn: func(text string) { t.Error(text) }}
-	check(t, errors.Join(history.Flows(t.Context(), q, func(r *model.FlowRow) error { packets += r.Packets; return nil }), history.Close()))
-	return packets
-}
-
 func TestSignalsAndASecondCollector(t *testing.T) {
 	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "hopsight.yaml")
 	write := func(text string) { check(t, os.WriteFile(file, []byte(text), 0o600)) }
@@ -118,7 +106,7 @@ func TestSignalsAndASecondCollector(t *testing.T) {
 	check(t, p.Process.Signal(syscall.SIGTERM))
 	p.await(t, "stopping")
 	check(t, p.Wait())
-	if got := storedPackets(t, dir); got != reports {
+	if got := packetsIn(t, dir); got != reports {
 		t.Errorf("%d of %d packets were stored", got, reports)
 	}
 }
@@ -142,7 +130,7 @@ func TestAKillLosesAtMostFiveSeconds(t *testing.T) {
 
 	p = spawn(t, dir)
 	check(t, errors.Join(p.Process.Signal(syscall.SIGTERM), p.Wait()))
-	if got := storedPackets(t, dir); got < owed || got > sent {
+	if got := packetsIn(t, dir); got < owed || got > sent {
 		t.Errorf("killed after %v: %d packets are stored, of which %d were owed and %d sent", life, got, owed, sent)
 	}
 }
