@@ -2,11 +2,14 @@ package lab
 
 import (
 	"errors"
+	"net"
+	"net/netip"
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
 	"github.com/vishvananda/netlink"
 
+	"github.com/hopsight/hopsight/internal/dataplane/namespace"
 	"github.com/hopsight/hopsight/internal/scenario"
 )
 
@@ -34,7 +37,7 @@ func (fs *faults) reroute() error {
 	return err
 }
 
-// detour marks the picked packets as they enter the node, and routes them by a table of their own.
+// detour routes the picked packets by a table of their own, marking them as they enter the node.
 func (fs *faults) detour(f *fault, picked asm.Instructions) error {
 	node := f.Port.Node
 	f.undo = append(f.undo, func() error {
@@ -43,12 +46,17 @@ func (fs *faults) detour(f *fault, picked asm.Instructions) error {
 	if err := fs.fillTable(f, f.ways); err != nil {
 		return err
 	}
-	nl, rule := fs.nodes[node.Index].Netlink, netlink.NewRule()
-	rule.Table, rule.Priority, rule.Mark = f.table, f.table, uint32(f.table)
-	if err := nl.RuleAdd(rule); err != nil {
+	if f.Kind == scenario.Loop && f.picksByAddress() {
+		if err := f.attach(fs.ports[f.Port.Index], ingress, firstFilter, picked, verdict(passOn)); err != nil { // only to count
+			return err
+		}
+		return fs.addRule(f, func(rule *netlink.Rule) {
+			rule.IifName, rule.Src, rule.Dst = portName(f.Port), ruleNet(f.Match.Src), ruleNet(f.Match.Dst)
+		})
+	}
+	if err := fs.addRule(f, func(rule *netlink.Rule) { rule.Mark = uint32(f.table) }); err != nil {
 		return err
 	}
-	f.undo = append(f.undo, func() error { return nl.RuleDel(rule) })
 	for _, in := range node.Ports {
 		if f.Kind == scenario.Loop && in != f.Port || in == f.Via {
 			continue
@@ -57,6 +65,32 @@ func (fs *faults) detour(f *fault, picked asm.Instructions) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// picksByAddress reports whether routing alone can pick the fault's packets.
+// A loop is better made so: a sink asks routing whether a packet is about to
+// leave the network, and asks before any mark is set.
+func (f *fault) picksByAddress() bool {
+	m := f.Match
+	return f.Share == 1 && m.Proto == nil && m.SrcPort == nil && m.DstPort == nil && !m.Src.Addr().Is6() && !m.Dst.Addr().Is6()
+}
+
+func ruleNet(p netip.Prefix) *net.IPNet {
+	if !p.IsValid() {
+		return nil
+	}
+	return namespace.IPNet(p.Masked())
+}
+
+func (fs *faults) addRule(f *fault, choose func(*netlink.Rule)) error {
+	nl, rule := fs.nodes[f.Port.Node.Index].Netlink, netlink.NewRule()
+	rule.Table, rule.Priority = f.table, f.table
+	choose(rule)
+	if err := nl.RuleAdd(rule); err != nil {
+		return err
+	}
+	f.undo = append(f.undo, func() error { return nl.RuleDel(rule) })
 	return nil
 }
 

@@ -160,8 +160,10 @@ func TestEachFaultDoesWhatItSays(t *testing.T) {
 		return len(got) == len(byS4) && count(got, func(port int, _ arrival) bool { return byS4[port].ttl > 0 }) == len(got)
 	}
 
-	if got := b.under(len(byS4), "{kind: loop, at: s3, towards: s2}"); !onlyByS4(got) {
-		t.Errorf("with a loop by s2: %v", got)
+	for _, match := range []string{"{dst: 10.3.0.0/24}", "{dport: 9000}"} {
+		if got := b.under(len(byS4), "{kind: loop, at: s3, towards: s2, match: "+match+"}"); !onlyByS4(got) {
+			t.Errorf("with a loop by s2 for %s: %v", match, got)
+		}
 	}
 	if got := b.under(connectionCount, cutS2, "{kind: uneven-ecmp, at: s1, towards: s4}"); len(got) != connectionCount {
 		t.Errorf("%d connections went by s4, when all should", len(got))
