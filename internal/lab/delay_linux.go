@@ -54,6 +54,9 @@ func newDelayLine(near device, delay time.Duration, source packet.MAC, onward as
 	l.tap = tap.Fds[0]
 	var err error
 	if l.device, err = deviceOf(near.ns, tap.Name); err == nil {
+		err = l.addHooks()
+	}
+	if err == nil {
 		_, err = l.attach(ingress, firstFilter, restore(source), onward)
 		err = errors.Join(err, l.ns.SetMTU(l.name, maxFrame), l.ns.Netlink.LinkSetTxQLen(l.link(), maxHeld), l.ns.Up(l.name))
 	}

@@ -27,6 +27,8 @@ type faults struct {
 	mu     sync.Mutex
 	on     []*fault
 	routes *scenario.Routes
+	// queues has the way into each port's queue, which to the agent is inside the node.
+	queues []device
 	lines  map[lineKey]*delayLine
 }
 
@@ -52,12 +54,21 @@ func describe(f *scenario.Fault) string { return fmt.Sprintf("%s at %s", f.Kind,
 func (fs *faults) prepare() error {
 	fs.routes, fs.lines = fs.scenario.Routes(), map[lineKey]*delayLine{}
 	for _, p := range fs.scenario.Ports {
+		port := fs.ports[p.Index]
+		queue, err := deviceOf(port.ns, agent.QueueEntry(port.link()))
+		if err == nil {
+			err = queue.addHooks()
+		}
+		if err != nil {
+			return err
+		}
+		fs.queues = append(fs.queues, queue)
 		if p.Node.Latency >= leastDelay {
 			if err := fs.hold(new(fault), p, p.Node.Latency, latencyFilter, nil); err != nil {
 				return err
 			}
 		}
-		if port := fs.ports[p.Index]; p.Delay >= leastDelay {
+		if p.Delay >= leastDelay {
 			line, err := fs.line(p, port, p.Delay, acrossLink(port))
 			if err == nil {
 				_, err = port.attach(egress, linkFilter, line.entry())
@@ -185,11 +196,7 @@ func (fs *faults) apply(f *fault) error {
 	case f.Kind == scenario.LossyLink:
 		return f.attach(port, egress, lossFilter, packets(f.Match, f.Share), f.picked.add(), verdict(stolen))
 	case f.Kind == scenario.ACLDrop:
-		queue, err := fs.queue(f.Port)
-		if err != nil {
-			return err
-		}
-		return f.attach(queue, egress, firstFilter, picked, verdict(shot))
+		return f.attach(fs.queues[f.Port.Index], egress, firstFilter, picked, verdict(shot))
 	case f.Kind == scenario.SlowHop:
 		return fs.hold(f, f.Port, f.Delay+f.Port.Node.Latency, slowHopFilter, picked)
 	case f.takesLinkDown():
@@ -208,18 +215,9 @@ func (f *fault) attach(d device, hook uint32, priority uint16, parts ...asm.Inst
 	return err
 }
 
-// queue returns the way into a port's queue, which to the agent is inside the node.
-func (fs *faults) queue(p *scenario.Port) (device, error) {
-	port := fs.ports[p.Index]
-	return deviceOf(port.ns, agent.QueueEntry(port.link()))
-}
-
 // hold delays the picked packets before a port's queue.
 func (fs *faults) hold(f *fault, p *scenario.Port, delay time.Duration, priority uint16, picked asm.Instructions) error {
-	queue, err := fs.queue(p)
-	if err != nil {
-		return err
-	}
+	queue := fs.queues[p.Index]
 	line, err := fs.line(p, queue, delay, intoQueue(queue))
 	if err != nil {
 		return err

@@ -56,6 +56,18 @@ const (
 
 func verdict(v int32) asm.Instructions { return asm.Instructions{asm.Mov.Imm(asm.R0, v), asm.Return()} }
 
+// addHooks lets a device take filters. It must come before traffic does, as
+// the kernel stops the device and empties its queue to add them.
+func (d device) addHooks() error {
+	err := d.ns.Netlink.QdiscAdd(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
+		LinkIndex: d.index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT,
+	}})
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return fmt.Errorf("add a clsact qdisc to %s in %s: %w", d.name, d.ns.Name, err)
+	}
+	return nil
+}
+
 // attach adds a filter made of the parts, and returns how to take it off.
 func (d device) attach(hook uint32, priority uint16, parts ...asm.Instructions) (undo func() error, err error) {
 	code := slices.Concat(append([]asm.Instructions{{asm.Mov.Reg(asm.R6, asm.R1)}}, parts...)...)
@@ -69,15 +81,12 @@ func (d device) attach(hook uint32, priority uint16, parts ...asm.Instructions) 
 	}
 	defer program.Close()
 	nl := d.ns.Netlink
-	err = nl.QdiscAdd(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: d.index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT}})
 	filter := &netlink.BpfFilter{
 		FilterAttrs: netlink.FilterAttrs{LinkIndex: d.index, Parent: hook, Handle: 1, Priority: priority, Protocol: unix.ETH_P_ALL},
 		Fd:          program.FD(), Name: "lab", DirectAction: true,
 	}
-	if err == nil || errors.Is(err, unix.EEXIST) {
-		for err = nl.FilterAdd(filter); errors.Is(err, unix.EEXIST); err = nl.FilterAdd(filter) {
-			filter.Handle++
-		}
+	for err = nl.FilterAdd(filter); errors.Is(err, unix.EEXIST); err = nl.FilterAdd(filter) {
+		filter.Handle++
 	}
 	if err != nil {
 		return nil, fmt.Errorf("add a filter to %s in %s: %w", d.name, d.ns.Name, err)

@@ -172,7 +172,7 @@ func (e end) raise(peer end) (device, error) {
 	if err != nil {
 		return d, err
 	}
-	return d, errors.Join(e.ns.Up(e.name), e.ns.Netlink.NeighSet(&netlink.Neigh{
+	return d, errors.Join(d.addHooks(), e.ns.Up(e.name), e.ns.Netlink.NeighSet(&netlink.Neigh{
 		LinkIndex: d.index, State: netlink.NUD_PERMANENT, IP: peer.address.AsSlice(), HardwareAddr: net.HardwareAddr(peer.mac[:]),
 	}))
 }
