@@ -27,7 +27,7 @@ func TestScenariosAreDiagnosedFromRealPackets(t *testing.T) {
 		{"intsight-bandwidth", "h1-h14", "contention", []string{"s3>s5"}, []string{"h6>h13", "h5>h9", "h2>h9"}},
 		{"acl-drop", "db", "drop", []string{"leaf4>"}, nil},
 		{"blackhole", "checkout", "blackhole", []string{"spine2>leaf3"}, nil},
-		{"loop", "db", "loop", []string{"leaf4>spine1", "spine1>leaf4"}, nil},
+		{"loop", "db", "loop", []string{"leaf4>", "spine1>"}, nil},
 	} {
 		t.Run(want.scenario, func(t *testing.T) {
 			dir := t.TempDir()

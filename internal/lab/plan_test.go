@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"strings"
@@ -48,10 +49,10 @@ func TestShortenKeepsTheShapeOfRamps(t *testing.T) {
 	whole := load(t, "intsight-bandwidth")
 	short := Shorten(whole)
 	long, brief := whole.Flows[2].Bursts[0], short.Flows[2].Bursts[0]
-	for step := range time.Duration(100) {
+	for step := range 100 {
 		for i := range whole.Flows {
-			want := whole.Flows[i].RateAt(long.Start + (long.End-long.Start)*step/100)
-			if got := short.Flows[i].RateAt(brief.Start + (brief.End-brief.Start)*step/100); math.Abs(got-want) > want/1000 {
+			want := whole.Flows[i].RateAt(long.Start + (long.End-long.Start)*time.Duration(step)/100)
+			if got := short.Flows[i].RateAt(brief.Start + (brief.End-brief.Start)*time.Duration(step)/100); math.Abs(got-want) > want/1000 {
 				t.Fatalf("flow %d sends %g at step %d, and not %g", i, got, step, want)
 			}
 		}
@@ -60,8 +61,8 @@ func TestShortenKeepsTheShapeOfRamps(t *testing.T) {
 
 func TestShortenKeepsManyEventsInOrder(t *testing.T) {
 	text := "duration: 1h\n" + twoNodes + "traffic: [{from: h1, to: h2, rate: 1Mbit/s, end: 2h}]\nfaults:\n"
-	for i := range time.Duration(40) {
-		text += "  - {kind: blackhole, at: s1, towards: s2, start: " + (i*time.Minute + time.Second).String() + ", end: " + (i*time.Minute + 9*time.Second).String() + "}\n"
+	for i := range 40 {
+		text += fmt.Sprintf("  - {kind: blackhole, at: s1, towards: s2, start: %ds, end: %ds}\n", 60*i+1, 60*i+9)
 	}
 	short, last := Shorten(parse(t, text)), time.Duration(0)
 	for _, f := range short.Faults {
