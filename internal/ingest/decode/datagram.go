@@ -17,8 +17,7 @@ var (
 
 // datagram decodes a UDP payload, and reports whether it was meant as reports.
 func (d *Decoder) datagram(b []byte) bool {
-	const sflowVersion = 5
-	if len(b) > 4 && be.Uint32(b) == sflowVersion && d.dropNotices(b) {
+	if len(b) > 0 && b[0] == 0 && d.dropNotices(b) {
 		return true
 	}
 	r := &d.reader
@@ -33,7 +32,7 @@ func (d *Decoder) datagram(b []byte) bool {
 	s := d.senders.find(&key)
 	err := d.readReport()
 	if s == nil || s.port != d.in.port {
-		if err != nil {
+		if err != nil && !d.numbered() {
 			return d.refuse(b, err)
 		}
 		if !d.expected() && !d.convincing(b) {
@@ -44,7 +43,7 @@ func (d *Decoder) datagram(b []byte) bool {
 			return true
 		}
 	}
-	repeat := s.add(r.Sequence, r.Version.SequenceBits(), crc32.Checksum(b, castagnoli), d.in.time)
+	repeat := d.number(s, r.Sequence, r.Version.SequenceBits(), b)
 	reports := uint32(1)
 	for ; ; reports++ {
 		switch {

@@ -16,6 +16,7 @@ import (
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/ioam"
 	"github.com/hopsight/hopsight/internal/wire/packet"
+	"github.com/hopsight/hopsight/internal/wire/relay"
 	"github.com/hopsight/hopsight/internal/wire/report"
 )
 
@@ -68,7 +69,9 @@ type Decoder struct {
 	covered, latest model.Time
 	started         bool
 
-	// The packet in hand.
+	// The packet in hand, and how it was relayed, if it was.
+	item     *relay.Item
+	boot     uint64
 	in       arrival
 	outer    packet.Packet
 	quoted   subject
@@ -152,7 +155,9 @@ func (d *Decoder) Advance(now model.Time) {
 		d.nodes.forget(now)
 	}
 	for _, s := range d.senders.all {
-		s.overdue = s.recordsLost()
+		if s.overdue = s.recordsLost(); s.relayed != nil {
+			s.relayed.overdue = s.relayed.lost
+		}
 	}
 }
 

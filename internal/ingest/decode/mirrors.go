@@ -2,7 +2,6 @@ package decode
 
 import (
 	"errors"
-	"hash/crc32"
 
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
@@ -22,13 +21,12 @@ func (d *Decoder) mirrored(p *packet.Packet) bool {
 		d.reject(d.senders.byAddr[d.in.from], err)
 		return true
 	}
-	// Each session has its own sequence numbers.
-	s := d.sender(&senderKey{from: d.in.from, to: d.in.to, id: uint32(h.Session) ^ h.Key<<10, kind: mirrorSender})
+	s := d.mirrorSender(&h)
 	if s == nil {
 		d.reject(nil, errSenders)
 		return true
 	}
-	duplicate := h.HasSeq && s.add(h.Seq, 32, crc32.Checksum(gre, castagnoli), d.in.time)
+	duplicate := (h.HasSeq || d.numbered()) && d.number(s, h.Seq, 32, gre)
 	if err := d.readCopy(h.FrameType, frame); err != nil {
 		d.reject(s, err)
 		return true
@@ -55,6 +53,11 @@ func (d *Decoder) mirrored(p *packet.Packet) bool {
 		d.sightCopy(s, &h, o)
 	}
 	return true
+}
+
+// mirrorSender tells sessions apart, as each has its own sequence numbers.
+func (d *Decoder) mirrorSender(h *mirror.Header) *sender {
+	return d.sender(&senderKey{from: d.in.from, to: d.in.to, id: uint32(h.Session) ^ h.Key<<10, kind: mirrorSender})
 }
 
 var errCopyShort = errors.New("the mirrored frame ends before its addresses")

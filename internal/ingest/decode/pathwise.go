@@ -5,6 +5,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/model"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
+	"github.com/hopsight/hopsight/internal/wire/relay"
 	"github.com/hopsight/hopsight/internal/wire/report"
 )
 
@@ -29,7 +30,11 @@ func (d *Decoder) pathwiseReport(b []byte) {
 		d.counts.other[otherDuplicate]++
 		return
 	}
+	d.pathwise.SetCopied(g.Node, d.item != nil && d.item.Flags&relay.Copy != 0)
 	records, err := d.pathwise.Datagram(d.in.time, b)
+	if d.item != nil {
+		records, s.last = max(records-int(d.item.Part), 0), max(s.last, d.in.time)
+	}
 	for range records {
 		d.accept(s, pathwiseFormat)
 	}
@@ -37,7 +42,7 @@ func (d *Decoder) pathwiseReport(b []byte) {
 	s.perDatagram = true
 	if err != nil {
 		d.reject(s, err)
-	} else if records == 0 {
+	} else if records == 0 && d.item == nil {
 		d.counts.other["empty report"]++
 	}
 }

@@ -91,6 +91,10 @@ type sender struct {
 	covered struct{ records, lost, rejected uint64 }
 	overdue uint64
 
+	// relayed is set behind a reshuffler, and shares inside one.
+	relayed *relayed
+	shares  *shares
+
 	recent [64]uint64
 	sequence
 }
@@ -232,7 +236,7 @@ func (d *Decoder) cover(end model.Time, final bool) {
 		c.Bunched, s.bunched = s.bunched, 0
 		s.covered.records, s.covered.rejected, s.covered.lost = s.records, s.rejected, s.covered.lost+c.Lost
 		if c.Received+c.Rejected+c.Lost > 0 {
-			d.out.Coverage(c)
+			d.emitCoverage(s, c)
 		}
 	}
 	d.covered = end

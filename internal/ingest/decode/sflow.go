@@ -1,44 +1,58 @@
 package decode
 
 import (
-	"hash/crc32"
-
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/packet"
 	"github.com/hopsight/hopsight/internal/wire/sflow"
 )
 
-// dropNotices decodes an sFlow datagram, and reports whether b was one.
-func (d *Decoder) dropNotices(b []byte) bool {
-	var (
-		g      sflow.Datagram
-		sample sflow.Sample
-	)
-	if g.Parse(b) != nil {
-		return false
+// sflowSender starts g on b if that is an sFlow datagram, and says whose it is.
+func (d *Decoder) sflowSender(b []byte, g *sflow.Datagram) (key senderKey, ok bool) {
+	const version = 5
+	if len(b) <= 4 || be.Uint32(b) != version || g.Parse(b) != nil {
+		return key, false
 	}
 	// A report 0.5 can start with the same word, so some sample must parse.
-	if trial := g; d.in.port != sflow.Port && (!g.Agent.IsValid() || trial.Next(&sample) != nil) {
-		return false
+	if trial := *g; d.in.port != sflow.Port && (!g.Agent.IsValid() || trial.Next(new(sflow.Sample)) != nil) {
+		return key, false
 	}
-	key := senderKey{from: d.in.from, to: d.in.to, id: g.SubAgent, kind: sflowSender}
+	key = senderKey{from: d.in.from, to: d.in.to, id: g.SubAgent, kind: sflowSender}
 	if g.Agent.IsValid() && !g.Agent.IsUnspecified() {
 		key.from = model.AddrOf(g.Agent)
+	}
+	return key, true
+}
+
+// dropNotices decodes an sFlow datagram, and reports whether b was one.
+func (d *Decoder) dropNotices(b []byte) bool {
+	var g sflow.Datagram
+	key, ok := d.sflowSender(b, &g)
+	if !ok {
+		return false
 	}
 	s := d.sender(&key)
 	if s == nil {
 		d.reject(nil, errSenders)
 		return true
 	}
-	if s.add(g.Seq, 32, crc32.Checksum(b, castagnoli), d.in.time) {
+	if d.number(s, g.Seq, 32, b) {
 		d.counts.other[otherDuplicate]++
 		return true
 	}
 	records, rejected := s.records, s.rejected
+	var sample sflow.Sample
+	var notice uint16
 	for s.format = "sflow-drop"; g.More(); {
-		if err := g.Next(&sample); err != nil {
+		err := g.Next(&sample)
+		if err == nil && !sample.Dropped {
+			continue
+		}
+		// A reshuffler sends the datagram once for each notice.
+		switch notice++; {
+		case d.numbered() && notice != d.item.Part:
+		case err != nil:
 			d.reject(s, err)
-		} else if sample.Dropped {
+		default:
 			d.useDropNotice(s, &g, &sample)
 		}
 	}
@@ -49,8 +63,8 @@ func (d *Decoder) dropNotices(b []byte) bool {
 	return true
 }
 
-func (d *Decoder) useDropNotice(s *sender, g *sflow.Datagram, n *sflow.Sample) {
-	d.accept(s, s.format)
+// quoteSample makes a notice's packet the subject.
+func (d *Decoder) quoteSample(n *sflow.Sample) {
 	q := &d.quoted
 	q.reset()
 	// The notice is of use without its packet.
@@ -65,6 +79,11 @@ func (d *Decoder) useDropNotice(s *sender, g *sflow.Datagram, n *sflow.Sample) {
 	if q.Version != 0 {
 		_, _ = d.findLive()
 	}
+}
+
+func (d *Decoder) useDropNotice(s *sender, g *sflow.Datagram, n *sflow.Sample) {
+	d.accept(s, s.format)
+	d.quoteSample(n)
 	step := model.Step{Node: s.Node, In: ifIndex(n.In), Out: ifIndex(n.Out)}
 	o := d.start(s, model.Postcard)
 	o.Hops = append(o.Hops, model.Hop{Step: step})

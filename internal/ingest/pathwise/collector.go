@@ -78,6 +78,8 @@ type Collector struct {
 	// troubleAt is when packets were last dropped anywhere, and uncountedAt
 	// when a sink last had no room for a flow.
 	troubleAt, uncountedAt model.Time
+	// handedOver is when flows last changed collectors.
+	handedOver model.Time
 	// ended says that the input is over, and that every node had said all it knew.
 	ended bool
 
@@ -94,7 +96,7 @@ func New(out model.Recorder) *Collector {
 	return &Collector{
 		out: out, nodes: map[uint32]*node{}, paths: newPathTable(), routes: map[routeKey]route{},
 		drops: map[dropKey]dropCounter{}, ledgers: map[wire.Key]*ledger{},
-		troubleAt: never, uncountedAt: never,
+		troubleAt: never, uncountedAt: never, handedOver: never,
 	}
 }
 

@@ -32,6 +32,8 @@ func (c *Collector) drop(n *node, d *wire.Drop) {
 	case !known && start.Sub(c.start) < witnessSlack && d.Total > 3*d.Count:
 		// The counter may be from long before this collector's time.
 		was.total = d.Total - d.Count
+	case was.heard < c.handedOver && start.Sub(c.handedOver) < witnessSlack:
+		was.total = max(was.total, d.Total-d.Count) // another collector heard the rest
 	case known && d.Total-d.Count > was.total:
 		start = min(start, was.end)
 	}

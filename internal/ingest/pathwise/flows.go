@@ -88,7 +88,7 @@ func (c *Collector) ledger(key *wire.Key, objective bool) *ledger {
 
 // witnessed reports whether all that a counter of this age has counted is news.
 func (c *Collector) witnessed(l *ledger, born model.Time) bool {
-	return c.start.Sub(born) < witnessSlack && l.opened.Sub(born) < ledgerLife/2
+	return c.start.Sub(born) < witnessSlack && l.opened.Sub(born) < ledgerLife/2 && born.Sub(c.handedOver) > bornSlack
 }
 
 func (c *Collector) sent(n *node, s *wire.Sent) {

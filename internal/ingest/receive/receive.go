@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
 )
@@ -148,6 +149,20 @@ func (r *Receiver) Ready() <-chan struct{} { return r.queue.ready }
 // reports whether more are waiting. It never blocks. One goroutine calls it,
 // and a packet is valid only during the call.
 func (r *Receiver) Take(use func(*Packet)) (more bool) { return r.queue.take(use) }
+
+// Reply sends a datagram from an address that is listened on, which a firewall
+// takes for an answer. Like any datagram, it may be lost.
+func (r *Receiver) Reply(payload []byte, to netip.AddrPort) {
+	for _, s := range r.sockets {
+		if s.proto != 0 {
+			continue
+		}
+		_ = s.conn.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
+		if _, err := s.conn.WriteTo(payload, net.UDPAddrFromAddrPort(to)); err == nil {
+			return
+		}
+	}
+}
 
 // Stats returns the counts so far. They add up at any moment.
 func (r *Receiver) Stats() Stats {

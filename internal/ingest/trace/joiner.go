@@ -103,6 +103,10 @@ func (j *Joiner) Coverage(c *model.Coverage) {
 	}
 }
 
+// Interrupted says that records from before a time, or just after, went elsewhere
+// or were lost uncounted. No drop is inferred from those packets.
+func (j *Joiner) Interrupted(at model.Time) { j.shedAt = max(j.shedAt, at) }
+
 // Advance moves event time on, and finishes the journeys that have waited long enough.
 func (j *Joiner) Advance(now model.Time) {
 	if now <= j.now {

@@ -277,6 +277,10 @@ func (j *Joiner) sentence(p *packet) {
 		f.convict() // the link loses packets, and this flow has lost all of its own
 	}
 	switch {
+	case j.shedAt != 0 && p.first.Sub(j.shedAt).Abs() < maxTimeout:
+		p.uncount()
+		j.assemble(p)
+		j.unfinished(p, false)
 	case f.swallowed(bin):
 		j.infer(p, f.hole)
 	// While one flow may turn out to bear all the loss, the others wait.

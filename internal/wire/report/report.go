@@ -191,6 +191,9 @@ func (r *Reader) Reset(b []byte) error {
 // More reports whether another report follows.
 func (r *Reader) More() bool { return len(r.rest) > 0 }
 
+// Len returns how many bytes the reports that follow take.
+func (r *Reader) Len() int { return len(r.rest) }
+
 // Next reads one report. After an error, More says whether the reports that
 // follow can still be found.
 func (r *Reader) Next(out *Report) error {
