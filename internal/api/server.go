@@ -152,6 +152,8 @@ func (s *Server) answer(path string) http.Handler {
 			writeJSON(w, http.StatusBadRequest, problemOf(mistake))
 		case errors.Is(err, store.ErrNotFound):
 			writeProblem(w, http.StatusNotFound, err.Error())
+		case errors.Is(err, store.ErrUnavailable) && !errors.Is(err, context.DeadlineExceeded):
+			writeProblem(w, http.StatusServiceUnavailable, "history cannot be read whole, so there is no answer: "+err.Error())
 		case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 			writeProblem(w, http.StatusServiceUnavailable, "no answer within a minute: narrow the range or the filter, or ask again later")
 		default:

@@ -33,6 +33,8 @@ type Serve struct {
 	Data           string
 	Keep, KeepFine time.Duration
 	MaxSize        int64
+
+	Cluster
 }
 
 // Over returns s with its unset fields taken from base.
@@ -44,6 +46,7 @@ func (s Serve) Over(base Serve) Serve {
 		TLSCert:   cmp.Or(s.TLSCert, base.TLSCert), TLSKey: cmp.Or(s.TLSKey, base.TLSKey),
 		Data: cmp.Or(s.Data, base.Data), Keep: cmp.Or(s.Keep, base.Keep), KeepFine: cmp.Or(s.KeepFine, base.KeepFine),
 		MaxSize: cmp.Or(s.MaxSize, base.MaxSize), XDP: cmp.Or(s.XDP, base.XDP), MaxMemory: cmp.Or(s.MaxMemory, base.MaxMemory),
+		Cluster: s.over(base.Cluster),
 	}
 }
 
@@ -55,7 +58,7 @@ func orList[T any](first, second []T) []T {
 }
 
 func (s *Serve) read(v strict.Value) error {
-	return v.Map(strict.Fields{
+	return v.Map(s.with(strict.Fields{
 		"listen":     oneOrMore(&s.Listen, ParseListen),
 		"allow":      oneOrMore(&s.Allow, strict.ParsePrefix),
 		"xdp":        strict.Text(&s.XDP),
@@ -69,7 +72,7 @@ func (s *Serve) read(v strict.Value) error {
 		"keep":       strict.Parsed(&s.Keep, ParseKeep),
 		"keep_fine":  strict.Parsed(&s.KeepFine, ParseKeep),
 		"max_size":   strict.Parsed(&s.MaxSize, ParseMaxSize),
-	})
+	}))
 }
 
 // oneOrMore reads a list, or its only item without the brackets.
@@ -143,12 +146,14 @@ type serveText struct {
 	Keep      string   `yaml:"keep,omitempty"`
 	KeepFine  string   `yaml:"keep_fine,omitempty"`
 	MaxSize   string   `yaml:"max_size,omitempty"`
+
+	Cluster clusterText `yaml:",inline"`
 }
 
 func (s *Serve) text() serveText {
 	t := serveText{
 		Listen: s.Listen, Allow: texts(s.Allow, netip.Prefix.String), HTTP: s.HTTP, HTTPHosts: s.HTTPHosts,
-		TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Data: s.Data, XDP: s.XDP,
+		TokenFile: s.TokenFile, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Data: s.Data, XDP: s.XDP, Cluster: s.Cluster.text(),
 	}
 	if s.MaxMemory != 0 {
 		t.MaxMemory = strconv.FormatInt(s.MaxMemory, 10) + "B"

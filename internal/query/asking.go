@@ -54,7 +54,9 @@ type asking struct {
 	warnings  []string
 	truncated bool
 	lacking   bool // the store could not give all that was asked
-	err       error
+	// inGaps is how much of the range lacks some collector.
+	inGaps time.Duration
+	err    error
 }
 
 func (a *asking) fail(err error) {

@@ -88,6 +88,7 @@ func (s *Service) Ask(ctx context.Context, path string, params url.Values) (any,
 	if err := a.parse(&Questions[i]); err != nil {
 		return nil, err
 	}
+	a.noteGaps()
 	result := Questions[i].answer(a)
 	if a.err != nil {
 		return nil, a.err

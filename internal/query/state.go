@@ -26,8 +26,18 @@ type State struct {
 	Limits  []Limit
 	// Findings are the collector's own troubles.
 	Findings []Finding
+	// Gaps are the times that were judged without some collector, and Doubt says
+	// why the present is one, or is empty.
+	Gaps  []Gap
+	Doubt string
 	// NotReady says why the collector cannot take reports yet, or is empty.
 	NotReady string
+}
+
+// Gap is a time with part of the telemetry missing. Text is a sentence on it.
+type Gap struct {
+	model.Span
+	Text string
 }
 
 // Input accounts for what was decoded.

@@ -63,7 +63,7 @@ func (a *asking) status() *Status {
 		out.Incidents = out.Incidents[len(out.Incidents)-DefaultLimit:]
 		a.truncate(DefaultLimit, "incidents")
 	}
-	if a.span.Overlap(a.info.Span) == 0 || out.Telemetry.Senders > 0 && out.Telemetry.Silent == out.Telemetry.Senders && a.state.Live {
+	if a.span.Overlap(a.info.Span) == 0 || a.doubt() != "" || out.Telemetry.Senders > 0 && out.Telemetry.Silent == out.Telemetry.Senders && a.state.Live {
 		out.State = model.Unknown
 	}
 	for _, s := range out.SLOs {
@@ -140,7 +140,7 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 		}
 		out = append(out, r.Standing)
 	}
-	return out
+	return a.weighGaps(out)
 }
 
 // keepTargets carries over what the present standing says of each target,

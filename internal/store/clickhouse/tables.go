@@ -178,6 +178,12 @@ func journey(b *block, j *model.Journey) {
 		number(b, "hop_queue_id", key, &h.QueueID)
 		number(b, "hop_has", key, &h.Has)
 	})
+	header := string(j.Header)
+	if text(b, "header", &header); b.mode == reading {
+		if j.Header = nil; header != "" {
+			j.Header = []byte(header)
+		}
+	}
 	number(b, "packet_length", key, &j.Length)
 	number(b, "weight", key, &j.Weight)
 	number(b, "delay_ns", key, &j.Delay)

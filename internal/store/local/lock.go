@@ -4,12 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
 
 // ErrInUse says that another process has the folder open.
 var ErrInUse = errors.New("another hopsight is using it")
+
+// Lock keeps other processes out of a folder, which it makes, until the file is closed.
+func Lock(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, dirMode); err != nil {
+		return nil, withoutPath(err)
+	}
+	return lockFolder(filepath.Join(dir, "lock"))
+}
 
 // lockFolder takes a lock that the system lets go of when the file is closed
 // or the process dies, so that a crash never leaves one behind.

@@ -1,0 +1,83 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/hopsight/hopsight/internal/ingest/decode"
+	"github.com/hopsight/hopsight/internal/query"
+	"github.com/hopsight/hopsight/internal/store/clickhouse"
+)
+
+// ReportEvery is how often a collector says how it is.
+const ReportEvery = 2 * time.Second
+
+const (
+	reportPrefix = "collector/"
+	// maxDescribed bounds the senders in a report. All senders' counts are in the coverage rows.
+	maxDescribed = 1000
+)
+
+// Report is what a collector says of itself, for the analyzer's doctor.
+type Report struct {
+	Intake   *query.Intake       `json:"intake"`
+	Totals   decode.Totals       `json:"totals"`
+	Senders  []decode.SenderInfo `json:"senders"`
+	Limits   []query.Limit       `json:"limits"`
+	Findings []query.Finding     `json:"findings"`
+}
+
+// Publish stores a collector's state.
+func Publish(ctx context.Context, to *clickhouse.Store, name string, state query.State) error {
+	r := Report{state.Intake, state.Totals, state.Senders, state.Limits, state.Findings}
+	if len(r.Senders) > maxDescribed {
+		r.Senders = slices.SortedStableFunc(slices.Values(r.Senders), func(a, b decode.SenderInfo) int {
+			return cmp.Compare(len(b.Findings), len(a.Findings))
+		})[:maxDescribed]
+	}
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return to.Remember(ctx, reportPrefix+name, data)
+}
+
+// add takes in one collector's report. Of one that is gone, only the counts still hold.
+func (all *Report) add(name string, r *Report, running bool) {
+	if in, sum := r.Intake, all.Intake; in != nil {
+		for _, address := range in.Listening {
+			sum.Listening = append(sum.Listening, address+" on "+name)
+		}
+		sum.Received, sum.Used, sum.KernelDrops = sum.Received+in.Received, sum.Used+in.Used, sum.KernelDrops+in.KernelDrops
+		addCounts(&sum.Rejected, in.Rejected)
+		addCounts(&sum.Shed, in.Shed)
+	}
+	t, sum := &r.Totals, &all.Totals
+	sum.Packets, sum.Records, sum.Rejected, sum.RecordsLost = sum.Packets+t.Packets, sum.Records+t.Records, sum.Rejected+t.Rejected, sum.RecordsLost+t.RecordsLost
+	addCounts(&sum.Reasons, t.Reasons)
+	addCounts(&sum.Other, t.Other)
+	addCounts(&sum.Formats, t.Formats)
+	if all.Senders = append(all.Senders, r.Senders...); !running {
+		return
+	}
+	for _, l := range r.Limits {
+		l.Name += " on " + name
+		all.Limits = append(all.Limits, l)
+	}
+	for _, f := range r.Findings {
+		f.Problem = "Collector " + name + ": " + f.Problem
+		all.Findings = append(all.Findings, f)
+	}
+}
+
+func addCounts(into *map[string]uint64, counts map[string]uint64) {
+	for key, n := range counts {
+		if *into == nil {
+			*into = map[string]uint64{}
+		}
+		(*into)[key] += n
+	}
+}
