@@ -34,16 +34,20 @@ func newServeCommand() *cobra.Command {
 		Example: `  hopsight serve
   hopsight serve --config hopsight.yaml --data /var/lib/hopsight --listen :32766 --listen :8090
   hopsight serve --http :8470 --token-file token --tls-cert cert.pem --tls-key key.pem
+  hopsight serve --role collector --store clickhouse://192.0.2.20:8123/hopsight
   hopsight serve --read reports.pcap --config hopsight.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			for _, name := range []string{"data", "listen", "xdp", "max-memory", "allow", "keep", "max-size"} {
+			for _, name := range []string{"data", "listen", "xdp", "max-memory", "allow", "keep", "max-size", "store"} {
 				if len(o.Read) > 0 && cmd.Flags().Changed(name) {
 					return fmt.Errorf("--read serves a capture from memory, so it takes no --%s", name)
 				}
 			}
 			if o.Config, err = config.Load(configPath); err != nil {
 				return err
+			}
+			if len(o.Flags.Collectors) > 0 && cmp.Or(o.Flags.Role, o.Config.Serve.Role) != config.ReshufflerRole {
+				return errors.New("--collectors goes with --role reshuffler")
 			}
 			if o.Token, err = api.LoadToken(cmp.Or(o.Flags.TokenFile, o.Config.Serve.TokenFile)); err != nil {
 				return err
@@ -69,6 +73,14 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&to.TLSKey, "tls-key", "", "the certificate's key `FILE`")
 	flags.Func("keep", "remove history older than `DURATION` (default 30d)", setting(&to.Keep, config.ParseKeep))
 	flags.Func("max-size", "keep the history within `SIZE` (default 10GB)", setting(&to.MaxSize, config.ParseMaxSize))
+	flags.StringVar(&to.Store, "store", "", "keep history in ClickHouse at `URL`: clickhouse://HOST:HTTPPORT[,HOST:HTTPPORT...]/DATABASE")
+	flags.Func("role", "be one part of a cluster: the `ROLE` is collector, analyzer or reshuffler", setting(&to.Role, config.ParseRole))
+	flags.Func("name", "be known to the analyzer as `NAME` (default: the host name and port)", setting(&to.Name, config.ParseCollectorName))
+	flags.Func("collectors", "as a reshuffler, share the reports between these UDP `ADDRS`, with commas between", func(text string) error {
+		more, err := config.ParseCollectors(text)
+		to.Collectors = append(to.Collectors, more...)
+		return err
+	})
 	flags.StringArrayVar(&o.Read, "read", nil, "serve the capture in `FILE` instead of listening; may be repeated")
 	flags.BoolVar(&logJSON, "log-json", false, "write the log as JSON lines")
 	return cmd

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,7 +35,8 @@ type Output interface {
 	Resume(incidents []model.Incident, now model.Time)
 	Batch(*model.Batch)
 	Window(model.Window)
-	Incident(model.Incident)
+	// Incident is told if it closed only for want of telemetry, which is no recovery.
+	Incident(in model.Incident, cutShort bool)
 }
 
 // Options are an Analyzer's settings.
@@ -231,7 +233,7 @@ func (a *Analyzer) commit(ctx context.Context) error {
 		a.options.Output.Window(w)
 	}
 	for _, in := range a.incidents {
-		a.options.Output.Incident(in)
+		a.options.Output.Incident(in, slices.Contains(in.Evidence, notFoundAgain) || slices.Contains(in.Evidence, endedInGap))
 	}
 	a.windows, a.incidents = nil, nil
 	return a.save(ctx)

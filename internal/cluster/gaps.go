@@ -12,6 +12,8 @@ import (
 // maxGaps bounds the gaps that are remembered. The windows in older ones stay unknown.
 const maxGaps = 1024
 
+const endedInGap = "It ends as coverage does, so it may have lasted longer."
+
 // reason is why a gap is one. Its values are stored.
 type reason string
 
@@ -76,6 +78,9 @@ func (r *roster) wasMissing(name string, tick model.Time) bool {
 // qualify keeps an incident from being sure of itself over missing rows.
 func (r *roster) qualify(in model.Incident) model.Incident {
 	during, before := r.gapIn(in.Span), r.gapIn(model.Span{Start: in.Start.Add(-history.Retention), End: in.Start})
+	if !in.Open && r.gapIn(model.Span{Start: in.End, End: in.End.Add(slo.Lag)}) != nil {
+		in.Evidence = append(slices.Clip(in.Evidence), endedInGap)
+	}
 	switch {
 	case during != nil:
 		in.Confidence = model.Low

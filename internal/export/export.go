@@ -174,9 +174,19 @@ func (e *Exports) LeftOpen(in model.Incident) {
 	}
 }
 
-// Stop queues all that is held, and ends the exporters.
+// Resume goes on from a run that ended with Suspend or a crash, given its latest incidents.
+func (e *Exports) Resume(incidents []model.Incident, now model.Time) {
+	e.tracker.Resume(incidents, now)
+}
+
+// Stop queues all that is held, and ends the alerts and the exporters.
 func (e *Exports) Stop() {
 	e.tracker.Close()
+	e.Suspend()
+}
+
+// Suspend is Stop with the alerts left firing, for the next run to take up.
+func (e *Exports) Suspend() {
 	e.setReceivers(nil)
 	e.setDatabase(nil)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/export"
 	"github.com/hopsight/hopsight/internal/ingest/receive"
+	"github.com/hopsight/hopsight/internal/ingest/reshuffle"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/pipeline"
 	"github.com/hopsight/hopsight/internal/query"
@@ -44,6 +45,8 @@ type collector struct {
 	front    *pipeline.Front
 	analyzer *analysis.Analyzer
 	exports  *export.Exports
+	// inlet is set for one collector of several, which leaves the judging to the analyzer.
+	inlet    *reshuffle.Inlet
 	nextTick model.Time
 	frame    model.Frame
 	used     uint64
@@ -62,6 +65,9 @@ func newCollector(s *Server, receiver *receive.Receiver, firstID uint64) *collec
 	c := &collector{
 		server: s, receiver: receiver, log: s.log, started: receiver.Clock.Now(), stop: make(chan struct{}),
 		config: s.options.Config, exports: s.exports, rejected: map[string]uint64{}, open: map[string]bool{},
+	}
+	if s.started.Role == config.CollectorRole {
+		c.inlet = &reshuffle.Inlet{Reply: receiver.Reply}
 	}
 	c.newEngine(firstID, c.started)
 	return c
@@ -82,6 +88,9 @@ func (c *collector) start() {
 	c.keepTime(c.started)
 	c.workers.Go(c.collect)
 	c.workers.Go(c.watch)
+	if c.inlet != nil {
+		c.workers.Go(c.report)
+	}
 }
 
 func (c *collector) collect() {
@@ -116,7 +125,9 @@ func (c *collector) take() (more bool) {
 }
 
 func (c *collector) packet(p *receive.Packet) {
-	c.keepTime(p.Time)
+	if c.keepTime(p.Time); c.relayed(p) {
+		return
+	}
 	if p.IP {
 		c.frame = model.Frame{Time: p.Time, Number: c.frame.Number + 1, Link: linkRaw, Length: uint32(len(p.Data)), Data: p.Data}
 		c.front.Frame(&c.frame)
@@ -142,6 +153,10 @@ func (c *collector) keepTime(now model.Time) {
 
 func (c *collector) batch(b *model.Batch) {
 	o := &c.server.options
+	if c.inlet != nil {
+		c.share(b)
+		return
+	}
 	c.analyzer.Add(b)
 	c.stored(o.Store.Append(b))
 	c.exports.Batch(b)

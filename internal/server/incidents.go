@@ -3,10 +3,12 @@ package server
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/store"
 )
@@ -20,6 +22,9 @@ const stillGoing = 3 * time.Second
 // resumeIncidents closes the incidents that a crash left open, and returns the
 // last id in use.
 func (s *Server) resumeIncidents(ctx context.Context) (last uint64, err error) {
+	if s.started.Role == config.CollectorRole {
+		return 0, nil // they are the analyzer's
+	}
 	history := s.options.Store
 	var open []model.Incident
 	err = history.Incidents(ctx, store.Scan{Span: store.Always}, func(in *model.Incident) error {
@@ -63,13 +68,17 @@ func (c *collector) incident(in model.Incident) {
 	if o.OnIncident != nil {
 		o.OnIncident(in)
 	}
+	logIncident(c.log, c.open, &in)
+}
 
-	switch wasOpen := c.open[in.ID]; {
+// logIncident keeps open up to date with the ids of the incidents that may still grow.
+func logIncident(log *slog.Logger, open map[string]bool, in *model.Incident) {
+	switch wasOpen := open[in.ID]; {
 	case in.Open && !wasOpen:
-		c.open[in.ID] = true
-		c.log.Info("incident opened", "id", in.ID, "cause", in.Cause, "verdict", in.Verdict)
+		open[in.ID] = true
+		log.Info("incident opened", "id", in.ID, "cause", in.Cause, "verdict", in.Verdict)
 	case !in.Open:
-		delete(c.open, in.ID)
-		c.log.Info("incident closed", "id", in.ID, "cause", in.Cause, "verdict", in.Verdict)
+		delete(open, in.ID)
+		log.Info("incident closed", "id", in.ID, "cause", in.Cause, "verdict", in.Verdict)
 	}
 }

@@ -18,6 +18,10 @@ func (s *Server) Reload(load func() (*config.Config, error)) error {
 		c.mu.Lock()
 		c.badReload, c.cached.Now = err, 0
 		c.mu.Unlock()
+	} else if a, ok := s.part.(*analyzer); ok {
+		a.mu.Lock()
+		a.badReload = err
+		a.mu.Unlock()
 	}
 	if err != nil {
 		s.log.Error("the config was not reloaded, and the old one stays", "error", err)
@@ -28,7 +32,7 @@ func (s *Server) Reload(load func() (*config.Config, error)) error {
 }
 
 func (s *Server) reload(load func() (*config.Config, error)) error {
-	if s.collector == nil {
+	if s.collector == nil && s.part == nil {
 		return errors.New("a capture is judged once, when it is read")
 	}
 	cfg, err := load()
@@ -47,9 +51,15 @@ func (s *Server) reload(load func() (*config.Config, error)) error {
 	}
 	if s.folder != nil {
 		s.folder.SetRetention(retention(settings))
+	} else if s.shared != nil {
+		s.shared.SetRetention(sharedRetention(settings))
 	}
-	s.collector.receiver.SetAllow(settings.Allow)
-	s.collector.reconfigure(cfg, plan)
+	if s.part != nil {
+		s.part.reconfigure(cfg, settings, plan)
+	} else {
+		s.collector.receiver.SetAllow(settings.Allow)
+		s.collector.reconfigure(cfg, plan)
+	}
 	if keys := needRestart(s.started, settings); len(keys) > 0 {
 		s.log.Warn("some settings change only with a restart", "keys", keys)
 	}
@@ -74,6 +84,8 @@ func needRestart(old, now config.Serve) (keys []string) {
 		"http_hosts": slices.Equal(old.HTTPHosts, now.HTTPHosts), "token_file": old.TokenFile == now.TokenFile,
 		"tls_cert": (old.TLSCert == "") == (now.TLSCert == ""), "data": old.Data == now.Data,
 		"xdp": old.XDP == now.XDP, "max_memory": old.MaxMemory == now.MaxMemory,
+		"store": old.Store == now.Store, "role": old.Role == now.Role, "name": old.Name == now.Name,
+		"collectors": slices.Equal(old.Collectors, now.Collectors), "dead_after": old.DeadAfter == now.DeadAfter,
 	} {
 		if !same {
 			keys = append(keys, key)

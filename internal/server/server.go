@@ -84,6 +84,11 @@ type Server struct {
 	collector *collector
 	exports   *export.Exports
 
+	// shared is set if history is in ClickHouse, and part for an analyzer or a reshuffler.
+	shared   *shared
+	part     part
+	stopPart func()
+
 	failed    chan error
 	reloading sync.Mutex
 	// started is the settings that only a restart changes.
@@ -105,27 +110,33 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 }
 
 func (s *Server) settings(cfg *config.Config) config.Serve {
-	return s.options.Flags.Over(cfg.Serve).Over(config.Serve{Listen: []string{DefaultListen}, HTTP: api.DefaultAddr, Data: DefaultData})
+	given := s.options.Flags.Over(cfg.Serve)
+	return given.Over(config.Serve{Listen: []string{DefaultListen}, HTTP: defaultHTTP(given.Role, api.DefaultAddr), Data: DefaultData})
 }
 
 func (s *Server) start(ctx context.Context) (err error) {
 	o := &s.options
-	if err := checkExposure(s.started.HTTP, o.Token); err != nil {
+	if err := cmp.Or(checkRole(s.started, len(o.Read) > 0), checkExposure(s.started.HTTP, o.Token)); err != nil {
 		return err
 	}
 	// The folder comes before the ports: "another hopsight is using it" says
 	// more than "address in use".
 	if len(o.Read) == 0 && o.Store == nil {
-		if err := s.openFolder(); err != nil {
+		if err := s.openHistory(ctx); err != nil {
 			return err
 		}
 	}
 	if s.web, err = listenHTTP(s.started); err != nil {
 		return err
 	}
-	if len(o.Read) > 0 {
+	switch {
+	case len(o.Read) > 0:
 		err = s.load(ctx)
-	} else {
+	case s.started.Role == config.AnalyzerRole:
+		err = s.analyze(ctx)
+	case s.started.Role == config.ReshufflerRole:
+		err = s.reshuffle()
+	default:
 		err = s.listen(ctx)
 	}
 	if err != nil {
@@ -135,12 +146,16 @@ func (s *Server) start(ctx context.Context) (err error) {
 	var metrics []prometheus.Collector
 	if s.collector != nil {
 		metrics = append(metrics, exportMetrics{s.collector})
+	} else if a, ok := s.part.(*analyzer); ok {
+		metrics = append(metrics, a)
 	}
 	s.api = api.New(s.service, api.Options{
 		Token: o.Token, Hosts: s.started.HTTPHosts, Page: o.Page, Routes: o.Routes, Registry: o.Registry, Collectors: metrics, Log: s.log,
 	})
 	if s.collector != nil {
 		s.collector.start()
+	} else if s.part != nil {
+		s.startPart()
 	}
 	s.web.serve(s.api, s.log, s.failed)
 	if !s.web.isLoopback() && !s.web.hasTLS() {
@@ -180,31 +195,20 @@ func (s *Server) listen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	receiver, err := receive.Open(receive.Options{
-		Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, XDP: s.started.XDP,
-		QueueBytes: cmp.Or(o.QueueBytes, room.Share(receive.DefaultQueueBytes, 2)),
-	})
+	receiver, err := s.openReceiver()
 	if err != nil {
 		return err
 	}
 	s.collector = newCollector(s, receiver, lastID+1)
-	s.service = query.New(o.Store, s.collector.state)
+	if s.service = query.New(o.Store, s.collector.state); s.collector.inlet != nil {
+		s.service = withoutHistory(config.CollectorRole, s.collector.state)
+	}
 	if o.ClearInfluxDB {
 		if err := plan.ClearDatabase(ctx); err != nil {
 			return err
 		}
 	}
-	for _, addr := range receiver.Addrs() {
-		s.log.Info("listening", "udp", addr.String())
-	}
-	if err := receiver.XDPError(); err != nil {
-		s.log.Warn("cannot use XDP, so sockets take everything", "device", s.started.XDP, "why", err)
-	} else if s.started.XDP != "" {
-		s.log.Info("listening", "xdp", s.started.XDP)
-	}
-	if err := receiver.RawError(); err != nil {
-		s.log.Info("not listening for GRE mirrors or IntSight reports", "why", err)
-	}
+	s.logListening(receiver)
 	return nil
 }
 
@@ -213,7 +217,9 @@ func (s *Server) URL() string { return s.web.url() }
 
 // Addrs returns the UDP addresses that take reports.
 func (s *Server) Addrs() []netip.AddrPort {
-	if s.collector == nil {
+	if r, ok := s.part.(*reshuffler); ok {
+		return r.receiver.Addrs()
+	} else if s.collector == nil {
 		return nil
 	}
 	return s.collector.receiver.Addrs()
@@ -236,8 +242,10 @@ func (s *Server) stop() error {
 	}
 	if s.collector != nil {
 		s.collector.close()
+	} else if s.stopPart != nil {
+		s.stopPart()
 	} else if s.exports != nil {
-		s.exports.Stop()
+		s.exports.Suspend()
 	}
 	if s.exports != nil {
 		defer s.exports.Wait()
@@ -254,6 +262,8 @@ func (s *Server) stop() error {
 	}
 	if s.folder != nil {
 		return s.folder.Close()
+	} else if s.shared != nil {
+		return s.shared.close()
 	}
 	return nil
 }

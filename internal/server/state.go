@@ -28,7 +28,9 @@ const farBehind = 5 * time.Second
 func (c *collector) count(p *receive.Packet) {
 	switch used, reason := c.front.Outcome(); {
 	case used:
-		c.used++
+		if c.used++; c.inlet != nil {
+			c.inlet.Direct(p.Time)
+		}
 	case reason != "":
 		c.rejected[reason]++ // the decoder bounds the reasons
 	case p.IP:
@@ -65,13 +67,17 @@ func (c *collector) state() query.State {
 	return c.cached
 }
 
-// intake leaves out the datagrams that still wait, whose fate is not known.
 func (c *collector) intake(stats receive.Stats) *query.Intake {
+	return intakeOf(c.receiver, stats, c.used, maps.Clone(c.rejected))
+}
+
+// intakeOf leaves out the datagrams that still wait, whose fate is not known.
+func intakeOf(receiver *receive.Receiver, stats receive.Stats, used uint64, rejected map[string]uint64) *query.Intake {
 	in := &query.Intake{
-		Received: stats.Received - stats.Queued, Used: c.used, KernelDrops: stats.KernelDrops,
-		Rejected: maps.Clone(c.rejected), Shed: map[string]uint64{},
+		Received: stats.Received - stats.Queued, Used: used, KernelDrops: stats.KernelDrops,
+		Rejected: rejected, Shed: map[string]uint64{},
 	}
-	for _, addr := range c.receiver.Addrs() {
+	for _, addr := range receiver.Addrs() {
 		in.Listening = append(in.Listening, addr.String())
 	}
 	if stats.Refused > 0 {
@@ -95,7 +101,9 @@ func (c *collector) limits(stats receive.Stats) []query.Limit {
 			Remedy: "Raise --max-memory, or have the nodes watch less traffic.",
 		})
 	}
-	if folder := c.server.folder; folder != nil {
+	if sh := c.server.shared; sh != nil {
+		limits = append(limits, sh.limits()...)
+	} else if folder := c.server.folder; folder != nil {
 		b := folder.Backlog()
 		limits = append(limits, query.Limit{
 			Name: "bytes waiting for the disk", Used: uint64(b.Bytes), Max: uint64(b.MaxBytes), Hits: b.Shed,
@@ -112,6 +120,9 @@ func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.F
 	}
 	if lag := now.Sub(c.nextTick); lag > farBehind && !c.stopping {
 		add(false, "Give the collector more cores, or have the nodes send less.", "Verdicts are %s behind.", model.FormatDuration(lag))
+	}
+	if sh := c.server.shared; sh != nil {
+		all = append(all, sh.findings()...)
 	}
 	if c.badReload != nil {
 		add(false, "Mend the file and send SIGHUP again.", "The config was not reloaded, so the old one is in use (%v).", c.badReload)

@@ -113,5 +113,6 @@ func (d *Decoder) emitCoverage(s *sender, own *model.Coverage) {
 	whole := *own
 	whole.Received, whole.Rejected = uint64(scale*float64(own.Received)), uint64(scale*float64(own.Rejected))
 	whole.Lost = uint64(lost) + uint64(scale*float64(onLink))
+	whole.Bunched = uint64(lost) + uint64(scale*float64(own.Bunched)) // a lost datagram may have held many
 	out.SharedCoverage(own, &whole)
 }
