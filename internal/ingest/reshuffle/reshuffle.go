@@ -64,6 +64,7 @@ type Reshuffler struct {
 	*decode.Splitter
 	options Options
 	conn    *net.UDPConn
+	write   func([]byte, netip.AddrPort) (int, error)
 	boot    uint64
 	view    uint64
 	members []*member
@@ -113,6 +114,7 @@ func New(o Options) (*Reshuffler, error) {
 		return nil, fmt.Errorf("cannot open a socket to the collectors: %w", err)
 	}
 	_ = r.conn.SetWriteBuffer(4 << 20) // a smaller one will do
+	r.write = r.conn.WriteToUDPAddrPort
 	r.Splitter = decode.NewSplitter(len(addrs), (*fanout)(r))
 	r.share()
 	go r.hearPongs()
@@ -170,7 +172,7 @@ func (r *Reshuffler) flush(m *member) {
 	if m.waiting == 0 {
 		return
 	}
-	if _, err := r.conn.WriteToUDPAddrPort(m.bundle, m.Addr); err != nil {
+	if _, err := r.write(m.bundle, m.Addr); err != nil {
 		m.Failed += m.waiting // the collector finds the gap in their numbers
 	} else {
 		m.Items += m.waiting
@@ -214,7 +216,7 @@ func (r *Reshuffler) Advance(now model.Time) {
 	port := r.conn.LocalAddr().(*net.UDPAddr).AddrPort().Port()
 	for _, m := range r.members {
 		// One that cannot be sent goes unanswered.
-		_, _ = r.conn.WriteToUDPAddrPort(relay.AppendPing(r.begin(nil, relay.Ping, m), port, view), m.Addr)
+		_, _ = r.write(relay.AppendPing(r.begin(nil, relay.Ping, m), port, view), m.Addr)
 	}
 }
 
