@@ -59,7 +59,7 @@ func newAgentCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.config, "config", "", "read the agents, watch list and objectives from the YAML `FILE`")
 	flags.StringVar(&f.node, "node", "", "this agent's `NAME` or id in the config (default: the only one, or the host's name)")
-	flags.StringVar(&f.collector, "collector", "", "report to `HOST:PORT`, whatever the config says")
+	flags.StringVar(&f.collector, "collector", "", "report to `HOST:PORT`, or share between several with commas, whatever the config says")
 	flags.BoolVar(&f.check, "check", false, "say what this kernel, these capabilities and these MTUs allow, and change nothing")
 	flags.BoolVar(&f.remove, "remove", false, "take away all that a stopped agent left on this host")
 	flags.BoolVar(&f.clsact, "clsact", false, "attach by a clsact qdisc even where the kernel has tcx")

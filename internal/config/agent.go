@@ -37,7 +37,8 @@ const (
 // Agent is the "agent" section: what all the agents of one domain share, and
 // each one's own ports. A zero field takes its default from [Agent.WithDefaults].
 type Agent struct {
-	// Collector is the host and port that reports go to.
+	// Collector is the host and port that reports go to, or several with commas
+	// between, among which the agent shares them as a reshuffler does.
 	Collector string
 	Mode      AgentMode
 	// UDPPort marks tagged packets, and is where sources hear from sinks.
@@ -123,7 +124,7 @@ func (c *Config) readAgent(v strict.Value) error {
 	a := &c.Agent
 	ids, sinks := strict.Unique[uint32]{}, 0
 	return v.Map(strict.Fields{
-		"collector":     strict.Parsed(&a.Collector, parseCollector),
+		"collector":     a.readCollectors,
 		"mode":          strict.OneOf(&a.Mode, PathwiseMode, INTMDMode, PostcardsMode),
 		"udp_port":      strict.Int(&a.UDPPort, 1024, 65535),
 		"watch":         strict.Each(&a.Watch, func(v strict.Value, m *model.Match) error { return ReadMatch(m)(v) }),
@@ -199,6 +200,13 @@ func readAgentQueue(v strict.Value, q *AgentQueue) error {
 	}
 	q.Rate, q.Limit = uint64(rate), uint32(limit)
 	return nil
+}
+
+func (a *Agent) readCollectors(v strict.Value) error {
+	var lists [][]string
+	err := oneOrMore(&lists, ParseCollectors)(v)
+	a.Collector = strings.Join(slices.Concat(lists...), ",")
+	return err
 }
 
 func parseCollector(text string) (string, error) {

@@ -82,15 +82,6 @@ func (s *stages) Coverage(c *model.Coverage) {
 // Tap has every sighting passed to tap, with its time of arrival. nil ends that.
 func (f *Front) Tap(tap func(*model.Sighting)) { f.stages.tap = tap }
 
-// SharedCoverage implements [decode.SharedOutput].
-func (s *stages) SharedCoverage(own, whole *model.Coverage) {
-	s.joiner.Coverage(whole)
-	s.Rollup.Coverage(own)
-}
-
-// Interrupted implements [decode.SharedOutput].
-func (s *stages) Interrupted(at model.Time) { s.joiner.Interrupted(at) }
-
 // FlowRow takes a row that needs no decoding, such as one from a log.
 func (f *Front) FlowRow(row *model.FlowRow) { f.relay.FlowRow(row) }
 

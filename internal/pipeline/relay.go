@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
 )
 
@@ -120,6 +121,19 @@ func (r *relay) FlowRow(row *model.FlowRow) {
 func (r *relay) PortRow(row *model.PortRow) { forward(r, (*stages).PortRow, row, shallow) }
 func (r *relay) Event(e *model.Event)       { forward(r, (*stages).Event, e, shallow) }
 func (r *relay) Coverage(c *model.Coverage) { forward(r, (*stages).Coverage, c, shallow) }
+
+// SharedCoverage and Interrupted make the relay a [decode.SharedOutput].
+func (r *relay) SharedCoverage(own, whole *model.Coverage) {
+	ours, all, s := *own, *whole, r.stages
+	r.then(func() { s.joiner.Coverage(&all); s.Rollup.Coverage(&ours) })
+}
+
+func (r *relay) Interrupted(at model.Time) {
+	s := r.stages
+	r.then(func() { s.joiner.Interrupted(at) })
+}
+
+var _ decode.SharedOutput = (*relay)(nil)
 
 func shallow[T any](v *T) T { return *v }
 

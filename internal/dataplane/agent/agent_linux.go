@@ -161,6 +161,9 @@ func (a *Agent) apply(p *policy) error {
 	if err := a.rules.write(p, a.host.inode, answer, time.Now()); err != nil {
 		return err
 	}
+	if err := a.reporter.setCollectors(a.host, p); err != nil {
+		return err
+	}
 	a.policy, a.answer = p, answer
 	a.reporter.reconfigure(p)
 	return a.install(ports, true)

@@ -59,8 +59,8 @@ func Check(o Options) []Finding {
 	for i := range ports {
 		c.checkDelay(&ports[i])
 	}
-	if p.collector.IsValid() {
-		c.checkRoute("collector", p.collector.Addr())
+	for _, collector := range p.collectors {
+		c.checkRoute("collector", collector.Addr())
 	}
 	if p.tags() {
 		c.checkTagging(p, ports)

@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/dataplane/agent/kernel"
 	"github.com/hopsight/hopsight/internal/dataplane/exporter"
 	"github.com/hopsight/hopsight/internal/dataplane/register"
+	"github.com/hopsight/hopsight/internal/ingest/reshuffle"
+	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/pathwise"
 )
 
@@ -29,9 +32,11 @@ type reporter struct {
 	messages, reports *ring
 	forgetRoutes      int64
 
-	socket    *net.UDPConn
-	collector netip.AddrPort
-	divert    func([]byte)
+	socket     *net.UDPConn
+	collectors []netip.AddrPort
+	// shares is set if there are several.
+	shares *reshuffle.Reshuffler
+	divert func([]byte)
 
 	dropped, datagrams, sendErrors uint64
 }
@@ -63,6 +68,9 @@ func (r *reporter) close() {
 			_ = ring.Close()
 		}
 	}
+	if r.shares != nil {
+		r.shares.Close()
+	}
 	if r.socket != nil {
 		_ = r.socket.Close()
 	}
@@ -71,8 +79,30 @@ func (r *reporter) close() {
 func (r *reporter) reconfigure(p *policy) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.collector = p.collector
 	r.exporter.Reconfigure(p.registers, p.config.Objectives)
+}
+
+func (r *reporter) setCollectors(h *host, p *policy) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if slices.Equal(r.collectors, p.collectors) {
+		return nil
+	}
+	var shares *reshuffle.Reshuffler
+	if len(p.collectors) > 1 {
+		err := h.ns.Do(func() (err error) {
+			shares, err = reshuffle.New(reshuffle.Options{Collectors: p.collectorNames, Addrs: p.collectors, DeadAfter: p.config.Serve.DeadAfter})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if r.shares != nil {
+		r.shares.Close()
+	}
+	r.collectors, r.shares = p.collectors, shares
+	return nil
 }
 
 func (r *reporter) setPorts(ports []port) {
@@ -85,12 +115,21 @@ func (r *reporter) addStats(s *Stats) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.Drops, s.Datagrams, s.SendErrors = r.dropped, r.datagrams, r.sendErrors
+	if r.shares != nil {
+		for _, m := range r.shares.Members() {
+			s.SendErrors += m.Failed
+		}
+	}
 }
 
 func (r *reporter) send(payload []byte) {
 	if r.divert != nil {
 		r.divert(payload)
-	} else if _, err := r.socket.WriteToUDPAddrPort(payload, r.collector); err != nil {
+	} else if r.shares != nil {
+		r.shares.Datagram(model.Time(monotonic()), 0, model.Addr{}, payload)
+	} else if len(r.collectors) == 0 {
+		return // the agent failed to start
+	} else if _, err := r.socket.WriteToUDPAddrPort(payload, r.collectors[0]); err != nil {
 		r.sendErrors++
 		return
 	}
@@ -100,6 +139,10 @@ func (r *reporter) send(payload []byte) {
 func (r *reporter) tick() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.shares != nil {
+		r.shares.Advance(model.Time(monotonic()))
+		defer r.shares.Flush()
+	}
 	r.gather()
 	r.exporter.Tick(monotonic(), &r.registers)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/dataplane/agent/kernel"
 	"github.com/hopsight/hopsight/internal/dataplane/register"
+	"github.com/hopsight/hopsight/internal/ingest/reshuffle"
 	"github.com/hopsight/hopsight/internal/model"
 )
 
@@ -40,13 +41,15 @@ var (
 
 // policy is a config worked out for one node, with no reference to devices.
 type policy struct {
-	config    *config.Config
-	agent     config.Agent // with defaults
-	node      *config.AgentNode
-	collector netip.AddrPort
-	registers register.Settings
-	rules     []kernel.AgentRule
-	sinks     map[netip.Prefix]kernel.AgentSinkFlag
+	config *config.Config
+	agent  config.Agent // with defaults
+	node   *config.AgentNode
+	// collectors are the addresses of collectorNames.
+	collectors     []netip.AddrPort
+	collectorNames []string
+	registers      register.Settings
+	rules          []kernel.AgentRule
+	sinks          map[netip.Prefix]kernel.AgentSinkFlag
 }
 
 func (o *Options) policy(c *config.Config) (*policy, error) {
@@ -57,11 +60,12 @@ func (o *Options) policy(c *config.Config) (*policy, error) {
 	p := &policy{config: c, agent: c.Agent.WithDefaults(), node: node, registers: register.NewSettings(node.ID, c.Objectives)}
 	p.registers.UDPPort = p.agent.UDPPort
 	if p.agent.Collector != "" {
-		address, err := net.ResolveUDPAddr("udp", p.agent.Collector)
-		if err != nil {
+		if p.collectorNames, err = config.ParseCollectors(p.agent.Collector); err != nil {
 			return nil, fmt.Errorf("the collector: %w", err)
 		}
-		p.collector = netip.AddrPortFrom(address.AddrPort().Addr().Unmap(), address.AddrPort().Port())
+		if p.collectors, err = reshuffle.Resolve(p.collectorNames); err != nil {
+			return nil, err
+		}
 	} else if o.Send == nil {
 		return nil, errors.New(`the config's "agent" section has no "collector"`)
 	}
@@ -105,8 +109,9 @@ func (p *policy) listRules() error {
 	udp := uint8(17)
 	only := func(port uint16) *model.PortRange { return &model.PortRange{Low: port, High: port} }
 	p.addRule(model.Match{Proto: &udp, DstPort: only(p.agent.UDPPort)}, true)
-	if ip := p.collector.Addr(); ip.IsValid() {
-		p.addRule(model.Match{Dst: netip.PrefixFrom(ip.WithZone(""), ip.BitLen()), Proto: &udp, DstPort: only(p.collector.Port())}, true)
+	for _, collector := range p.collectors {
+		ip := collector.Addr()
+		p.addRule(model.Match{Dst: netip.PrefixFrom(ip.WithZone(""), ip.BitLen()), Proto: &udp, DstPort: only(collector.Port())}, true)
 	}
 	if !p.tags() { // otherwise the sinks leave these out, at less cost
 		for _, prefix := range neverTagged {

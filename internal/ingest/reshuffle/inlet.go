@@ -16,7 +16,7 @@ const (
 	// collectors, and the summaries from which their accounts start again.
 	settleTime = 3 * time.Second
 	// cutOffAfter is how long without a ping it takes to doubt that records get here.
-	cutOffAfter = 4 * pingEvery
+	cutOffAfter = 3 * pingEvery
 	// directMemory is how long one sender that bypasses the reshufflers counts for.
 	directMemory = time.Minute
 	// maxAge keeps a record within the time in which it can still be judged.
@@ -83,7 +83,8 @@ func (in *Inlet) ping(d *decode.Decoder, t model.Time, from model.Addr, body []b
 // the records of one packet, and show as a view that never stops changing.
 func (in *Inlet) note(d *decode.Decoder, t model.Time) {
 	h := &in.header
-	if in.heard != 0 && h.View != in.view {
+	// After a silence the view may have changed and changed back.
+	if in.heard != 0 && (h.View != in.view || t.Sub(in.heard) > cutOffAfter) {
 		if in.fed {
 			in.changed = t
 		}

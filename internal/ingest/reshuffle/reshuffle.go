@@ -35,7 +35,9 @@ type Options struct {
 	// Collectors is their UDP addresses. Flows are hashed to these texts, so
 	// every reshuffler must spell them alike. Their order does not matter.
 	Collectors []string
-	DeadAfter  time.Duration
+	// Addrs may give what [Resolve] has already made of them.
+	Addrs     []netip.AddrPort
+	DeadAfter time.Duration
 	// OnChange is told when a collector stops answering, or answers again.
 	OnChange func(collector string, alive bool)
 }
@@ -96,9 +98,12 @@ func Resolve(collectors []string) (all []netip.AddrPort, err error) {
 
 // New opens a socket. Every collector has its share until it is found dead.
 func New(o Options) (*Reshuffler, error) {
-	addrs, err := Resolve(o.Collectors)
-	if err != nil {
-		return nil, err
+	addrs := o.Addrs
+	var err error
+	if addrs == nil {
+		if addrs, err = Resolve(o.Collectors); err != nil {
+			return nil, err
+		}
 	}
 	r := &Reshuffler{options: o, boot: max(rand.Uint64(), 1), done: make(chan struct{})}
 	local := &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}

@@ -62,7 +62,7 @@ func Start(t testing.TB, n int) []*Server {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s := &Server{Host: listener.Addr().String(), program: program, dir: t.TempDir()}
+		s := &Server{Host: listener.Addr().String(), program: program, dir: newFolder(t)}
 		_, port, _ := net.SplitHostPort(s.Host)
 		for name, text := range map[string]string{"config.xml": fmt.Sprintf(serverConfig, port, s.dir), "users.xml": usersConfig} {
 			if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
