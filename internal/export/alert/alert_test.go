@@ -71,6 +71,32 @@ func TestWhenAlertsFireAndEnd(t *testing.T) {
 	}
 }
 
+func TestABlackHoleThatSilencesItsFlowsStillPages(t *testing.T) {
+	for _, c := range []struct {
+		cause          model.Cause
+		closes, paging int
+	}{{model.Blackhole, 300, 30}, {model.Blackhole, 9, 0}, {model.Contention, 300, 0}} {
+		now, paged := 3, 0
+		tracker := NewTracker(at(now), func(n Notice) {
+			if n.Status == Firing {
+				paged = now
+			}
+		})
+		tracker.Reconfigure(config.Alerts{For: 30 * time.Second})
+		in, _ := step("1 a web open 0 2")
+		in.Cause = c.cause
+		for tracker.Incident(in, false); now < 999; now++ {
+			if tracker.Advance(at(now)); now == c.closes {
+				in.Open = false
+				tracker.Incident(in, false)
+			}
+		}
+		if paged != c.paging {
+			t.Errorf("%s, closed at %ds: paged at %ds, want %d", c.cause, c.closes, paged, c.paging)
+		}
+	}
+}
+
 func TestTrackerIsBounded(t *testing.T) {
 	tracker := NewTracker(began, func(Notice) {})
 	for n := range 1000 {

@@ -23,6 +23,8 @@ const (
 	MaxAlerts = 4096
 	// maxRecurrences bounds the incidents that one alert keeps track of.
 	maxRecurrences = 100
+	// darkAfter is longer than a black hole takes to close once its flows get through again.
+	darkAfter = 10 * time.Second
 )
 
 // Status is where an alert stands.
@@ -195,6 +197,10 @@ func (t *Tracker) fireIfDue(tr *trouble) {
 	for _, p := range tr.parts {
 		length += p.length
 	}
+	// Senders give up on a dead path, so a black hole's span stops growing while it goes on.
+	if in, quiet := &tr.Incident, t.now.Sub(tr.Incident.End); in.Open && in.Cause == model.Blackhole && quiet > darkAfter {
+		length += quiet
+	}
 	if tr.Status == pending && length >= t.settings.For {
 		tr.Status, tr.Labels = Firing, t.labels(tr.ID, &tr.Incident, tr.objectives)
 		t.notify(tr.notice())
@@ -237,6 +243,9 @@ func (t *Tracker) Advance(now model.Time) {
 		clearAfter = *t.settings.ClearAfter
 	}
 	t.troubles = slices.DeleteFunc(t.troubles, func(tr *trouble) bool {
+		if tr.ended == 0 {
+			t.fireIfDue(tr)
+		}
 		if tr.ended == 0 && !tr.isOpen() && t.now.Sub(tr.quiet) >= clearAfter {
 			t.end(tr)
 		}
