@@ -16,4 +16,4 @@ traffic:
   - {from: web, to: checkout, rate: 5Mbit/s}
   - {from: "<!--<script>", to: archive, rate: 1Mbit/s, bursts: [{start: 3s, end: 3.5s, rate: 19Mbit/s}]}
 slos:
-  - {name: "<b>shop</b>", match: {dport: 443}, latency: {p95: 20ms}}
+  - {name: "longlonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglonglong<b>shop</b>", match: {dport: 443}, latency: {p95: 20ms}}

@@ -177,6 +177,7 @@ describe("names that are markup", () => {
       await shows(card(page, "Culprits"), "<!--<script> → archive");
       assert.ok((await orange(page.getByRole("figure").filter({ hasText: "Traffic through" }))) > 0.01);
       assert.equal(await page.locator("main script, main img, main a").count(), 0);
+      assert.ok(await page.locator(".evidence").evaluate((list) => list.scrollWidth <= list.clientWidth), "a long name must wrap");
     }, { offline: true });
   });
 });
