@@ -248,8 +248,22 @@ func (e entry) queueReport(firsts map[string]string) {
 			e.fail("feature-off", "set DTEL|QUEUE_REPORT to TRUE", "DTEL|QUEUE_REPORT is not TRUE, so no queue is reported")
 		}
 	}
-	if !e.Has("QUEUE_DEPTH_THRESHOLD") && !e.Has("QUEUE_LATENCY_THRESHOLD") && e.Text("REPORT_TAIL_DROP") != "TRUE" {
+	e.queueNeeds()
+}
+
+// queueNeeds checks that a queue reports something, and that each kind of report has its event.
+func (e entry) queueNeeds() {
+	thresholds, tailDrops := e.Has("QUEUE_DEPTH_THRESHOLD") || e.Has("QUEUE_LATENCY_THRESHOLD"), e.Text("REPORT_TAIL_DROP") == "TRUE"
+	if !thresholds && !tailDrops {
 		e.warn("missing-field", "set QUEUE_DEPTH_THRESHOLD (bytes) or QUEUE_LATENCY_THRESHOLD (ns)", "both thresholds default to 0, so the chip reports every packet or none")
+	}
+	// With neither event, the finding is on DTEL|QUEUE_REPORT.
+	switch breach, tail := e.db.Has(configdb.Event, eventThreshold), e.db.Has(configdb.Event, eventTailDrop); {
+	case e.db.Partial:
+	case tailDrops && breach && !tail:
+		e.fail("no-event", "add "+configdb.Key(configdb.Event, eventTailDrop), "no event ties tail drops to a collector, so they are not reported")
+	case thresholds && tail && !breach:
+		e.fail("no-event", "add "+configdb.Key(configdb.Event, eventThreshold), "no event ties a breached threshold to a collector, so it is not reported")
 	}
 }
 

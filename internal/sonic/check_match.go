@@ -82,6 +82,17 @@ func (e entry) matchSchema(kind string) schema {
 	return s
 }
 
+// oneFamily finds a rule that asks for a packet to be both IPv4 and IPv6.
+func (e entry) oneFamily() {
+	etherType, _ := configdb.Number(e.Text("ETHER_TYPE"))
+	ipType := strings.ToUpper(e.Text("IP_TYPE"))
+	v4 := e.Has("SRC_IP") || e.Has("DST_IP") || etherType == 0x0800 || ipType == "IPV4ANY"
+	v6 := e.Has("SRC_IPV6") || e.Has("DST_IPV6") || etherType == 0x86dd || ipType == "IPV6ANY"
+	if v4 && v6 {
+		e.fail("address-family", "write one rule for each IP version", "the rule has both IPv4 and IPv6 matches, and no packet meets them all")
+	}
+}
+
 func (f field) undeclared(kind string) {
 	name := strings.TrimSuffix(f.name, "_MASK")
 	fix, otherFamily := "remove it, or define an ACL_TABLE_TYPE that has this match", false

@@ -210,6 +210,9 @@ func (e entry) policerLimits() {
 	} else if !e.Has("cir") || e.Text("cir") == "0" {
 		e.warn("missing-field", "set cir and cbs", "cir is 0 or left out, so packets soon turn red and are dropped")
 	}
+	if green := strings.ToLower(e.Text("green_packet_action")); green == "drop" || green == "deny" {
+		e.warn("bad-value", "remove green_packet_action, and delete the policer and add it again", "green_packet_action is %s, so even packets within the rate are dropped", green)
+	}
 	for _, pair := range [][2]string{{"cbs", "cir"}, {"pir", "cir"}, {"pbs", "cbs"}} {
 		larger, errLarger := strconv.ParseUint(e.Text(pair[0]), 10, 64)
 		smaller, errSmaller := strconv.ParseUint(e.Text(pair[1]), 10, 64)

@@ -48,6 +48,7 @@ func (e entry) checkRule(kind string, actions schema) {
 	if !slices.ContainsFunc(e.Fields(), func(name string) bool { return s[name] != nil }) {
 		e.fail("no-match", `add a match, such as "ETHER_TYPE": "0x0800"`, "a rule needs at least one match, so orchagent rejects it")
 	}
+	e.oneFamily()
 	maps.Copy(s, actions)
 	s["PRIORITY"] = func(f field) {
 		if n, err := strconv.ParseUint(f.text, 10, 32); err != nil {
