@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/analysis"
 	"github.com/hopsight/hopsight/internal/model"
 )
 
@@ -69,5 +70,18 @@ func TestTheCurrentStateFollowsTheLatestWindows(t *testing.T) {
 		if got := n.run().current[0]; got.State != want {
 			t.Errorf("got %s (%s), want %s", got.State, got.Reason, want)
 		}
+	}
+}
+
+func TestReportedDropsThatTheEdgesMissedAreNotMet(t *testing.T) {
+	a := analysis.New(analysis.Options{Objectives: []model.Objective{{Loss: &model.LossTarget{Share: 0.01}}}})
+	span, key := model.Span{End: model.Time(s)}, flow{src: 1, dst: 9}.journey(0, nil).Flow
+	a.Add(&model.Batch{
+		Flows:  []model.FlowRow{{Span: span, Flow: key, Path: model.NewPath(nil, false), Packets: 100, ShowsLoss: true}},
+		Events: []model.Event{{Span: span, Flow: key, Count: 50}},
+	})
+	a.Close()
+	if got := a.Overall()[0]; got.State != model.Unknown || !strings.Contains(got.Reason, "50 packets") {
+		t.Errorf("%s (%s)", got.State, got.Reason)
 	}
 }

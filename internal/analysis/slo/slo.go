@@ -96,7 +96,16 @@ func (e *Evaluator) Reconfigure(objectives []model.Objective) {
 // Add counts a batch's rows into their windows.
 func (e *Evaluator) Add(b *model.Batch) {
 	for i := range b.Events {
-		e.dropsReported = e.dropsReported || b.Events[i].Kind == model.DropEvent && !b.Events[i].Inferred
+		ev := &b.Events[i]
+		if ev.Kind != model.DropEvent || ev.Inferred {
+			continue
+		}
+		e.dropsReported = true
+		for _, o := range e.objectives {
+			if o.Loss != nil && ev.Flow.Kind != model.NoFlow && o.Match.Matches(&ev.Flow) {
+				o.window(ev.Middle()).reported += ev.Count
+			}
+		}
 	}
 	for i := range b.Flows {
 		row := &b.Flows[i]

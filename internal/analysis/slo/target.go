@@ -141,6 +141,8 @@ func readLoss(l *model.LossTarget, c *counts, dropsReported bool) reading {
 		return reading{state: model.Unknown, why: "reports sent on change do not count the packets that arrived"}
 	case c.lost > r.allowed:
 		r.state = model.Broken
+	case c.lost == 0 && c.reported > r.allowed:
+		return reading{state: model.Unknown, why: "nodes reported dropping " + model.Plural(c.reported, "packet") + " that the edges counted as delivered"}
 	case c.covered < c.packets/2+c.packets%2 && !dropsReported:
 		return reading{state: model.Unknown, why: lossHidden}
 	}
