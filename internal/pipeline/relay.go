@@ -164,6 +164,7 @@ func (s *stages) sightings(all []model.Sighting) {
 	for len(all) > 0 {
 		some := all[:min(len(all), nearRun)]
 		all = all[len(some):]
+		s.joiner.Expect(some)
 		s.Expect(some)
 		for i := range some {
 			s.Sighting(&some[i])

@@ -44,11 +44,27 @@ func Hold(ctx context.Context, bytes int64) {
 		defer live.Store(0)
 		tick := time.NewTicker(50 * time.Millisecond)
 		defer tick.Stop()
+		growth := 0
 		for sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}; ctx.Err() == nil; <-tick.C {
 			metrics.Read(sample)
 			live.Store(int64(sample[0].Value.Uint64()))
+			if next := growthFor(live.Load(), bytes); next != growth && os.Getenv("GOGC") == "" {
+				growth = next
+				debug.SetGCPercent(growth)
+			}
 		}
 	}()
+}
+
+// growthFor returns by how many per cent the heap may grow between collections.
+// A large heap is mostly tables with few pointers, so collecting it often costs
+// little and lowers the peak. A small one may take a 32nd of the limit.
+func growthFor(live, limit int64) int {
+	growth := 35
+	for growth < 280 && live*int64(2*growth)/100 < limit/32 {
+		growth *= 2
+	}
+	return growth
 }
 
 // Tight reports whether tables should give up detail to save memory.

@@ -56,6 +56,7 @@ func (s Stream) Frames(perSecond int) func() *model.Frame {
 type template struct {
 	frame        []byte
 	src, latency int
+	clocks       []int
 }
 
 // firstNode keeps the ids apart from those of simulated networks.
@@ -80,14 +81,22 @@ func newTemplate(path int, mode intnode.Mode) *template {
 		})
 	}
 	t.src, t.latency = bytes.Index(t.frame, src), bytes.Index(t.frame, be.AppendUint32(nil, marker))
+	for at := range t.frame {
+		if bytes.HasPrefix(t.frame[at:], be.AppendUint64(nil, 1e9)) {
+			t.clocks = append(t.clocks, at)
+		}
+	}
 	return t
 }
 
-func (t *template) fill(sequence uint64, flow uint32) []byte {
+func (t *template) fill(sequence uint64, flow uint32, at model.Time) []byte {
 	const version2, sequenceMask = 2 << 28, 1<<22 - 1
 	be.PutUint32(t.frame[Headers:], version2|uint32(sequence)&sequenceMask)
 	be.PutUint32(t.frame[t.src:], source(flow))
 	be.PutUint32(t.frame[t.latency:], 4000+uint32(model.Mix(sequence, 1)%4096))
+	for _, clock := range t.clocks {
+		be.PutUint64(t.frame[clock:], uint64(at))
+	}
 	return t.frame
 }
 
@@ -101,7 +110,7 @@ func Reports(l Load) Stream {
 	return func(at model.Time) []byte {
 		n++
 		flow := l.flow(n, at)
-		return paths[flow%8].fill(n, flow)
+		return paths[flow%8].fill(n, flow, at)
 	}
 }
 
@@ -112,22 +121,22 @@ func Storm() Stream {
 	const reporterAt, nodeBeforeLatency = Headers + 4, 8
 	plain, stranger, astray, postcard := newTemplate(0, intnode.MD), newTemplate(0, intnode.MD), newTemplate(0, intnode.MD), newTemplate(0, intnode.XD)
 	var n, reports, postcards uint64
-	return func(model.Time) []byte {
+	return func(at model.Time) []byte {
 		n++
 		flow := uint32(n)
 		switch n % 8 {
 		case 0:
 			be.PutUint32(stranger.frame[reporterAt:], 1<<30+flow)
-			return stranger.fill(1, flow)
+			return stranger.fill(1, flow, at)
 		case 1, 2:
 			postcards++
-			return postcard.fill(postcards, flow)
+			return postcard.fill(postcards, flow, at)
 		case 3:
 			reports++
 			be.PutUint32(astray.frame[astray.latency-nodeBeforeLatency:], 1<<29+flow)
-			return astray.fill(reports, flow)
+			return astray.fill(reports, flow, at)
 		}
 		reports++
-		return plain.fill(reports, flow)
+		return plain.fill(reports, flow, at)
 	}
 }

@@ -22,7 +22,7 @@ type flow struct {
 	first     series
 	tallyRoom [1]model.Tally
 	hopRoom   [4]model.HopStats
-	limits    []time.Duration // ascending
+	limits    *[]time.Duration // ascending
 }
 
 // series is a flow's open row on one path.
@@ -64,16 +64,21 @@ func (r *Rollup) addFlow(key model.Flow) *flow {
 }
 
 func (r *Rollup) setLimits(f *flow) {
-	f.limits = nil
+	limits := r.limits[:0]
 	for i := range r.options.Objectives {
 		if o := &r.options.Objectives[i]; len(o.Latency) > 0 && o.Match.Matches(&f.key) {
 			for _, target := range o.Latency {
-				f.limits = append(f.limits, target.Limit)
+				limits = append(limits, target.Limit)
 			}
 		}
 	}
-	slices.Sort(f.limits)
-	f.limits = slices.Compact(f.limits)
+	slices.Sort(limits)
+	r.limits = slices.Compact(limits)
+	// Most flows have the limits of the one before, and share its copy.
+	if r.lastLimits == nil || !slices.Equal(*r.lastLimits, r.limits) {
+		r.lastLimits = new(slices.Clone(r.limits))
+	}
+	f.limits = r.lastLimits
 }
 
 // seriesOf returns the flow's series for a journey's path.

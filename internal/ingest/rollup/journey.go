@@ -69,7 +69,7 @@ func (r *Rollup) openRow(f *flow, s *series, j *model.Journey) {
 		Hops:    slices.Grow(row.Hops[:0], steps)[:steps],
 	}
 	clear(row.Hops)
-	for _, limit := range f.limits {
+	for _, limit := range *f.limits {
 		row.Tallies = append(row.Tallies, model.Tally{Limit: limit})
 	}
 }

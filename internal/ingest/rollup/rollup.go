@@ -59,6 +59,9 @@ type Rollup struct {
 	open  []*series // in the order they opened, so that batches are repeatable
 	paths pathTable
 	stats Stats
+	// limits is scratch space for setLimits.
+	limits     []time.Duration
+	lastLimits *[]time.Duration
 	// touched keeps the compiler from leaving out the loads of Expect.
 	touched byte
 

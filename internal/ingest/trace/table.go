@@ -117,13 +117,19 @@ type table struct {
 	freePackets               *packet
 	freeRecords               *record
 	freeTwins                 *twins
+	// touched keeps the compiler from leaving out the loads of Expect.
+	touched uint64
+}
+
+func (t *table) hash(flow *model.Flow, id uint64) uint64 {
+	return model.Mix(flow.Hash(t.seed), id^t.seed)
 }
 
 func (t *table) find(flow *model.Flow, id uint64) (p *packet, hash uint64) {
 	if t.buckets == nil {
 		t.buckets = make([]*packet, buckets)
 	}
-	hash = model.Mix(flow.Hash(t.seed), id^t.seed)
+	hash = t.hash(flow, id)
 	for p = t.buckets[hash%buckets]; p != nil; p = p.chain {
 		if p.hash == hash && p.id == id && p.flow == *flow {
 			break
