@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,7 +54,11 @@ func (c *Client) Ask(ctx context.Context, path string, params url.Values, result
 		params = maps.Clone(params)
 		params.Del("id")
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+Prefix+path+"?"+params.Encode(), nil)
+	return c.do(ctx, http.MethodGet, path+"?"+params.Encode(), nil, result)
+}
+
+func (c *Client) do(ctx context.Context, method, path string, content []byte, result any) error {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+Prefix+path, bytes.NewReader(content))
 	if err != nil {
 		return err
 	}

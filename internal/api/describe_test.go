@@ -203,6 +203,15 @@ func describe(t *testing.T) []byte {
 		"/healthz": object{"get": public(operation("health", "Whether the process answers.", text("text/plain", "It does.")))},
 		"/readyz":  object{"get": ready},
 	}
+	run, result := d.body("The run.", reflect.TypeFor[ProbeRun]()), d.body("The result.", reflect.TypeFor[model.ProbeResult]())
+	copies, record := operation("probe_copies", "The nodes' copies of a run's probes.", run),
+		operation("probe_result", "Keep a result as an event, and add it to its incident's evidence.", result)
+	copies["parameters"], record["requestBody"] = []any{
+		object{"name": "id", "in": "path", "required": true, "schema": object{"type": "string"}},
+		object{"name": "skip", "in": "query", "description": "How many copies to leave out.", "schema": object{"type": "integer", "minimum": 0}},
+	}, result
+	paths[Prefix+"probes"] = object{"post": operation("probe_run", "Begin to keep the copies of a run of probes. This sends none.", run)}
+	paths[Prefix+"probes/{id}"], paths[Prefix+"probes/results"] = object{"get": copies}, object{"post": record}
 	for _, q := range query.Questions {
 		paths[Prefix+q.Path] = d.question(q)
 	}

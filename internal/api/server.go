@@ -50,6 +50,8 @@ type Options struct {
 	Page http.Handler
 	// Routes are further handlers by [http.ServeMux] pattern. They need the token.
 	Routes map[string]http.Handler
+	// Probes, if set, follows guided probes.
+	Probes Probes
 	// Registry is served at /metrics, with this package's metrics added.
 	Registry *prometheus.Registry
 	// Collectors add to /metrics, with or without a Registry.
@@ -79,6 +81,7 @@ func New(service *query.Service, o Options) *Server {
 	}
 	mux.Handle("GET "+Prefix+"stream", s.guard.protect(http.HandlerFunc(s.stream)))
 	mux.Handle("GET /metrics", s.guard.protect(metricsHandler(service, o.Registry, o.Collectors)))
+	s.routeProbes(mux, o.Probes)
 	for pattern, handler := range o.Routes {
 		mux.Handle(pattern, s.guard.protect(handler))
 	}

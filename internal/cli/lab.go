@@ -57,7 +57,7 @@ func (f *labFlags) add(cmd *cobra.Command) {
 		return nil
 	}
 	flags, o := cmd.Flags(), &f.options
-	flags.Func("telemetry", "the `KIND` of reports: pathwise (default), int-md or int-xd", setting(&o.Telemetry, lab.ParseTelemetry))
+	flags.Func("telemetry", "the `KIND` of reports: pathwise (default), int-md, int-xd or mirrors", setting(&o.Telemetry, lab.ParseTelemetry))
 	flags.StringVar(&o.Out, "out", "", "write the reports and a config for them into `DIR`")
 	flags.Func("http", "serve the page on this loopback `ADDR` (default: a free port)", setting(&o.HTTP, config.ParseHTTP))
 	flags.BoolVar(&f.full, "full", false, "do not shorten a scenario that lasts over "+model.FormatDuration(lab.ShortRun))

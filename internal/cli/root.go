@@ -57,6 +57,7 @@ func newRoot() *cobra.Command {
 	// Watch a live network.
 	root.AddCommand(newAgentCommand())
 	root.AddCommand(newServeCommand())
+	root.AddCommand(newProbeCommand())
 	root.AddCommand(newGeantCommand())
 
 	// Ask what happened.

@@ -16,7 +16,8 @@ func newTraceCommand() *cobra.Command {
 		Example: `  hopsight trace host 10.1.2.3 and tcp port 5432 --limit 1
   hopsight trace --verdict dropped --since 1h
   hopsight trace --read reports.pcap node spine2
-  hopsight trace --kept protocol --limit 1000 --pcap headers.pcap`,
+  hopsight trace --kept protocol --limit 1000 --pcap headers.pcap
+  hopsight trace --mark 'dst host 10.3.0.1 and tcp port 443' --for 30s --config hopsight.yaml`,
 	}
 	a := newAsker(cmd)
 	a.rangeFlags(recentOrAll)
@@ -24,8 +25,9 @@ func newTraceCommand() *cobra.Command {
 	a.param("verdict", "", "only packets with this `END`: delivered, dropped, looped or unknown")
 	a.param("kept", "", "only packets kept for this `REASON`: example, abnormal, marked or protocol")
 	pcap := cmd.Flags().String("pcap", "", "also write the headers of the mirrored packets listed to a new `FILE`")
+	mark := addMarkFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := a.connect(args); err != nil {
+		if ask, err := mark.connect(a, args); !ask || err != nil {
 			return err
 		}
 		var trace struct {

@@ -24,12 +24,15 @@ const (
 	PathwiseMode  AgentMode = "pathwise"
 	INTMDMode     AgentMode = "int-md"
 	PostcardsMode AgentMode = "postcards"
+	MirrorsMode   AgentMode = "mirrors"
 )
 
 // The bounds of the "agent" section.
 const (
 	MaxAgentPorts = 64
 	MaxAgentSinks = 4096
+	// MaxMarkRules is the matches that all the marks in force may have.
+	MaxMarkRules = 32
 	// MaxAckTimeout keeps the promise that a source stops within 3 s.
 	MaxAckTimeout = 2500 * time.Millisecond
 )
@@ -125,7 +128,7 @@ func (c *Config) readAgent(v strict.Value) error {
 	ids, sinks := strict.Unique[uint32]{}, 0
 	return v.Map(strict.Fields{
 		"collector":     a.readCollectors,
-		"mode":          strict.OneOf(&a.Mode, PathwiseMode, INTMDMode, PostcardsMode),
+		"mode":          strict.OneOf(&a.Mode, PathwiseMode, INTMDMode, PostcardsMode, MirrorsMode),
 		"udp_port":      strict.Int(&a.UDPPort, 1024, 65535),
 		"watch":         strict.Each(&a.Watch, func(v strict.Value, m *model.Match) error { return ReadMatch(m)(v) }),
 		"ack_timeout":   strict.Parsed(&a.AckTimeout, parseAckTimeout),

@@ -20,6 +20,7 @@ type Config struct {
 	// InfluxDB is nil if nothing is written there.
 	InfluxDB *InfluxDB
 	Mirrors  Mirrors
+	Probes   Probes
 }
 
 // Node is what the operator says about one node.

@@ -58,6 +58,7 @@ func (c *Config) fields() strict.Fields {
 		"alerts":   c.Alerts.read,
 		"influxdb": c.readInfluxDB,
 		"mirrors":  c.Mirrors.read,
+		"probes":   c.Probes.read,
 	}
 }
 
@@ -67,6 +68,7 @@ type document struct {
 	Hosts   []hostText      `yaml:"hosts,omitempty"`
 	SLOs    []objectiveText `yaml:"slos,omitempty"`
 	Mirrors mirrorsText     `yaml:"mirrors,omitempty"`
+	Probes  probesText      `yaml:"probes,omitempty"`
 	Agent   agentText       `yaml:"agent,omitempty"`
 	Serve   serveText       `yaml:"serve,omitempty"`
 
@@ -89,6 +91,7 @@ func (c *Config) YAML() ([]byte, error) {
 		Alerts:   c.Alerts.text(),
 		InfluxDB: c.InfluxDB.text(),
 		Mirrors:  c.Mirrors.text(),
+		Probes:   probesText(c.Probes),
 	})
 	if err == nil {
 		err = enc.Close()

@@ -75,6 +75,11 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	if l.claim, err = newClaim(o.Name); err != nil {
 		return err
 	}
+	if o.Telemetry == Mirrors {
+		if err := l.allowProbes(); err != nil {
+			return err
+		}
+	}
 	if err := l.collector.openDoor(o.HTTP); err != nil {
 		return err
 	}

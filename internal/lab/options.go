@@ -47,10 +47,11 @@ const (
 	Pathwise  Telemetry = "pathwise"
 	INTMD     Telemetry = "int-md"
 	Postcards Telemetry = "int-xd"
+	Mirrors   Telemetry = "mirrors"
 )
 
 var agentModes = map[Telemetry]config.AgentMode{
-	Pathwise: config.PathwiseMode, INTMD: config.INTMDMode, Postcards: config.PostcardsMode,
+	Pathwise: config.PathwiseMode, INTMD: config.INTMDMode, Postcards: config.PostcardsMode, Mirrors: config.MirrorsMode,
 }
 
 // ParseTelemetry reads the simulator's name for a kind, or the agent's.
@@ -60,7 +61,7 @@ func ParseTelemetry(text string) (Telemetry, error) {
 			return kind, nil
 		}
 	}
-	return "", fmt.Errorf("the lab's agents cannot send %q: choose pathwise, int-md or int-xd", text)
+	return "", fmt.Errorf("the lab's agents cannot send %q: choose pathwise, int-md, int-xd or mirrors", text)
 }
 
 // Status is what a lab that is up says of itself.

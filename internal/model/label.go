@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"net/netip"
 	"strconv"
 	"strings"
 )
@@ -163,4 +164,20 @@ func spoken(noun, name string) string {
 		return noun + " " + name
 	}
 	return name
+}
+
+// Flow returns the IP flow that was labelled, or a NoFlow if the label is of none.
+func (l FlowLabel) Flow() Flow {
+	src, errSrc := netip.ParseAddr(l.Src)
+	dst, errDst := netip.ParseAddr(l.Dst)
+	if errSrc != nil || errDst != nil || l.Number != nil {
+		return Flow{}
+	}
+	f := Flow{Src: AddrOf(src), Dst: AddrOf(dst), Kind: HostFlow}
+	if proto, err := ParseProto(l.Proto); err == nil {
+		if f.Proto, f.Kind = proto, ProtoFlow; l.SrcPort|l.DstPort != 0 {
+			f.SrcPort, f.DstPort, f.Kind = l.SrcPort, l.DstPort, PortFlow
+		}
+	}
+	return f
 }

@@ -124,9 +124,13 @@ const (
 	// where they were first seen, and Reason says what they said.
 	PauseEvent
 	NackEvent
+	// ProbeEvent is the result of a run of probes. Reason is its verdict, and Count the probes that failed.
+	ProbeEvent
 )
 
-func (k EventKind) String() string { return word(k, "drop", "loop", "path-change", "pause", "nack") }
+func (k EventKind) String() string {
+	return word(k, "drop", "loop", "path-change", "pause", "nack", "probe")
+}
 
 // IsLoss reports whether events of this kind count lost packets.
 func (k EventKind) IsLoss() bool { return k == DropEvent || k == LoopEvent }

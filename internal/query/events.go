@@ -6,7 +6,7 @@ import (
 	"github.com/hopsight/hopsight/internal/model"
 )
 
-// Events is drops, loops, path changes, pauses and NACKs as they were recorded.
+// Events is drops, loops, path changes, pauses, NACKs and the results of probes as they were recorded.
 type Events struct {
 	Events []Event `json:"events"`
 	Page   Page    `json:"page"`
@@ -16,7 +16,7 @@ type Events struct {
 // Event is something that happened to count packets at one place.
 type Event struct {
 	model.Span
-	// One of drop, loop, path-change, pause and nack.
+	// One of drop, loop, path-change, pause, nack and probe.
 	Kind string  `json:"kind"`
 	Flow FlowRef `json:"flow"`
 	// For a path change, where the old path left the node at which the two part.

@@ -56,6 +56,7 @@ type collector struct {
 	// open is the ids of the incidents that may still grow.
 	open     map[string]bool
 	stopping bool
+	probes   probeLog
 	// badReload is why the config file is not the one in use.
 	badReload error
 	cached    query.State
@@ -79,6 +80,7 @@ func (c *collector) newEngine(firstID uint64, now model.Time) {
 		Objectives: cfg.Objectives, Names: cfg, FirstID: firstID, OnIncident: c.incident, OnWindow: c.window,
 	})
 	c.front = pipeline.NewFront(cfg, c.batch)
+	c.front.WatchProbes(c.probes.add)
 	c.front.Tap(c.exports.Tap())
 	c.recallPaths()
 	c.nextTick = now.Floor(pipeline.Tick)

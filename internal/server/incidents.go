@@ -57,6 +57,7 @@ func (s *Server) resumeIncidents(ctx context.Context) (last uint64, err error) {
 }
 
 func (c *collector) incident(in model.Incident) {
+	c.probes.addEvidence(&in)
 	interrupted := c.stopping && !in.Open && c.nextTick.Sub(in.End) < stillGoing
 	if interrupted {
 		in.Evidence = append(slices.Clip(in.Evidence), cutShort)

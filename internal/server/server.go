@@ -149,8 +149,13 @@ func (s *Server) start(ctx context.Context) (err error) {
 	} else if a, ok := s.part.(*analyzer); ok {
 		metrics = append(metrics, a)
 	}
+	var probes api.Probes
+	if s.collector != nil {
+		probes = s.collector
+	}
 	s.api = api.New(s.service, api.Options{
-		Token: o.Token, Hosts: s.started.HTTPHosts, Page: o.Page, Routes: o.Routes, Registry: o.Registry, Collectors: metrics, Log: s.log,
+		Probes: probes,
+		Token:  o.Token, Hosts: s.started.HTTPHosts, Page: o.Page, Routes: o.Routes, Registry: o.Registry, Collectors: metrics, Log: s.log,
 	})
 	if s.collector != nil {
 		s.collector.start()

@@ -73,6 +73,14 @@ type Stats struct {
 	WakeupsLost    uint64 `json:"wakeups_lost"`
 	Datagrams      uint64 `json:"datagrams"`
 	SendErrors     uint64 `json:"send_errors"`
+	// Copies were mirrored. CopiesSkipped were over the rate or found no room,
+	// and CopiesMerged were not made because they were of GSO packets.
+	Copies         uint64 `json:"copies"`
+	CopiesSkipped  uint64 `json:"copies_skipped"`
+	CopiesMerged   uint64 `json:"copies_merged"`
+	ProbesInjected uint64 `json:"probes_injected"`
+	MarksSet       uint64 `json:"marks_set"`
+	OrdersRefused  uint64 `json:"orders_refused"`
 }
 
 // Untagged counts the watched packets that passed untouched, by reason.
@@ -115,6 +123,12 @@ func (s Stats) String() string {
 	add(s.Uncounted, "delivered uncounted")
 	add(s.Drops, "drops traced")
 	add(s.ReportsSkipped, "reports over the rate")
+	add(s.Copies, "packets mirrored")
+	add(s.CopiesSkipped, "copies over the rate")
+	add(s.CopiesMerged, "GSO packets not mirrored")
+	add(s.ProbesInjected, "probes injected")
+	add(s.MarksSet, "marks set")
+	add(s.OrdersRefused, "orders refused")
 	add(s.SendErrors, "datagrams that could not be sent")
 	return strings.Join(append(parts, model.Plural(s.Datagrams, "datagram")+" sent"), ", ")
 }

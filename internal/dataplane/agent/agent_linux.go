@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,8 +40,11 @@ type Agent struct {
 	rules   ruleTables
 	devices portTable
 	leases  *leases // nil until a mode needs it
-	trouble string  // the last thing warned of
-	final   *Stats  // set once closed
+	// These two are nil until mirrors mode needs them.
+	mirrorer *mirrorer
+	orders   *orders
+	trouble  string // the last thing warned of
+	final    *Stats // set once closed
 }
 
 // Start attaches the programs, in place of any that an earlier agent left, and
@@ -92,6 +96,9 @@ func (a *Agent) start(p *policy) (err error) {
 	}
 	if err := a.traceDrops(); err != nil {
 		a.options.Warn("drops are not traced, so they will be found but not explained: " + err.Error())
+	}
+	if merging := a.host.merging(*a.ports.Load(), func(*port) bool { return false }); p.mirrors() && len(merging) > 0 {
+		a.options.Warn("TCP that GRO merges is not mirrored, and can read as loss: turn GRO and LRO off on " + strings.Join(merging, ", "))
 	}
 	a.tick()
 	return nil
@@ -146,6 +153,9 @@ func (a *Agent) apply(p *policy) error {
 			return err
 		}
 	}
+	if err := a.applyMirrors(p); err != nil {
+		return err
+	}
 	if a.leases != nil {
 		a.leases.timeout.Store(int64(p.agent.AckTimeout))
 	}
@@ -177,7 +187,7 @@ func (a *Agent) install(ports []port, whole bool) error {
 	}
 	a.ports.Store(&ports)
 	a.reporter.setPorts(ports)
-	return nil
+	return a.tapPorts(ports)
 }
 
 // review follows changes to the devices, such as a new MTU, qdisc or ifindex,
@@ -236,6 +246,10 @@ func (a *Agent) Stats() Stats {
 func (a *Agent) stats() Stats {
 	s := a.programs.stats()
 	a.reporter.addStats(&s)
+	if a.mirrorer != nil {
+		a.mirrorer.addStats(&s)
+		a.orders.addStats(&s)
+	}
 	return s
 }
 
@@ -257,12 +271,19 @@ func (a *Agent) Close() error {
 	a.reporter.finish()
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.mirrorer != nil {
+		a.mirrorer.stop()
+	}
 	*a.final = a.stats()
 	a.release()
 	return err
 }
 
 func (a *Agent) release() {
+	if a.mirrorer != nil {
+		a.orders.close()
+		a.mirrorer.close()
+	}
 	if a.tracer != nil {
 		_ = a.tracer.Close()
 	}

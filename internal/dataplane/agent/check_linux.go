@@ -56,8 +56,12 @@ func Check(o Options) []Finding {
 			c.add(Failed, "interfaces", `correct "edge" and "core" in the config; "ip link" lists the interfaces`, "%s", strings.TrimSpace(line))
 		}
 	}
-	for i := range ports {
-		c.checkDelay(&ports[i])
+	if p.mirrors() {
+		c.checkMirrors(p, ports)
+	} else {
+		for i := range ports {
+			c.checkDelay(&ports[i])
+		}
 	}
 	for _, collector := range p.collectors {
 		c.checkRoute("collector", collector.Addr())
@@ -120,6 +124,23 @@ func (c *checker) checkDelay(p *port) {
 		c.add(OK, subject, "", "estimated at %s from the backlog of %s", rate, p.qdisc)
 	default:
 		c.add(Limited, subject, manage, "estimated at %s as if %s were first in, first out", rate, p.qdisc)
+	}
+}
+
+func (c *checker) checkMirrors(p *policy, ports []port) {
+	program, err := loadTap()
+	switch {
+	case err != nil:
+		c.add(Failed, "mirrors", "", "%v", err)
+		return
+	case !hasCapability(unix.CAP_NET_RAW):
+		c.add(Failed, "mirrors", "run as root, or add CAP_NET_RAW", "this process may not open raw sockets")
+	default:
+		c.add(OK, "mirrors", "", "one packet in %d is copied, and the agent accepts orders for %v", p.config.Mirrors.WithDefaults().Sample, p.probes.Accept)
+	}
+	_ = program.Close()
+	if merging := c.merging(ports, func(*port) bool { return false }); len(merging) > 0 {
+		c.add(Limited, "GRO", "ethtool -K PORT gro off lro off", "TCP that %s merges is not copied, and can read as loss", strings.Join(merging, ", "))
 	}
 }
 
@@ -192,24 +213,29 @@ func (c *checker) checkAnswers(p *policy, ports []port) {
 	}
 }
 
-// checkGSO warns of what merges packets before they reach a core port.
-func (c *checker) checkGSO(core *port, ports []port) {
-	var merging []string
-	_ = c.ns.Do(func() error {
+// merging lists the ports that merge what they receive, and those that also picks.
+func (h *host) merging(ports []port, also func(*port) bool) (names []string) {
+	_ = h.ns.Do(func() error {
 		tool, err := ethtool.NewEthtool()
 		if err != nil {
 			return err
 		}
 		defer tool.Close()
 		for _, p := range ports {
-			// A virtual device hands over whatever its host's stack made.
-			features, _ := tool.Features(p.name)
-			if p.Core == 0 && (features["rx-gro"] || features["rx-lro"] || p.device.Type() != "device") {
-				merging = append(merging, p.name)
+			if features, _ := tool.Features(p.name); features["rx-gro"] || features["rx-lro"] || also(&p) {
+				names = append(names, p.name)
 			}
 		}
 		return nil
 	})
+	return names
+}
+
+// checkGSO warns of what merges packets before they reach a core port.
+func (c *checker) checkGSO(core *port, ports []port) {
+	edge := slices.DeleteFunc(slices.Clone(ports), func(p port) bool { return p.Core != 0 })
+	// A virtual device hands over whatever its host's stack made.
+	merging := c.merging(edge, func(p *port) bool { return p.device.Type() != "device" })
 	if len(merging) > 0 {
 		c.add(Limited, core.name+" GSO", fmt.Sprintf(`add %s to "queues", which cuts them up; or turn GRO off on the edge ports and TSO off on the hosts`, core.name),
 			"bulk TCP from %s comes in GSO packets, which are counted but not measured", strings.Join(merging, ", "))

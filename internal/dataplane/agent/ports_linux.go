@@ -90,8 +90,8 @@ func (h *host) findPorts(p *policy) ([]port, error) {
 // answerAddress is where sinks are to answer: the node's address in the
 // config, or else one of a core port's.
 func (h *host) answerAddress(p *policy, ports []port) netip.Addr {
-	if node := p.config.Node(model.NodeID(uint64(p.node.ID))); node != nil && node.Address.IsValid() {
-		return node.Address
+	if own := p.address(); own.IsValid() {
+		return own
 	}
 	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
 		for _, port := range ports {

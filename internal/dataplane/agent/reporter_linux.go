@@ -37,6 +37,8 @@ type reporter struct {
 	// shares is set if there are several.
 	shares *reshuffle.Reshuffler
 	divert func([]byte)
+	// muted is set in mirrors mode, whose copies are the only telemetry.
+	muted bool
 
 	dropped, datagrams, sendErrors uint64
 }
@@ -79,6 +81,7 @@ func (r *reporter) close() {
 func (r *reporter) reconfigure(p *policy) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.muted = p.mirrors()
 	r.exporter.Reconfigure(p.registers, p.config.Objectives)
 }
 
@@ -123,6 +126,9 @@ func (r *reporter) addStats(s *Stats) {
 }
 
 func (r *reporter) send(payload []byte) {
+	if r.muted {
+		return
+	}
 	if r.divert != nil {
 		r.divert(payload)
 	} else if r.shares != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/hopsight/hopsight/internal/dataplane/register"
 	"github.com/hopsight/hopsight/internal/ingest/reshuffle"
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/wire/order"
 )
 
 const (
@@ -36,6 +37,8 @@ var (
 	modes = map[config.AgentMode]kernel.AgentMode{
 		config.PathwiseMode: kernel.AgentModeMODE_PATHWISE, config.INTMDMode: kernel.AgentModeMODE_INT_MD,
 		config.PostcardsMode: kernel.AgentModeMODE_POSTCARDS,
+		// With no flow watched, these programs then only run the managed queues.
+		config.MirrorsMode: kernel.AgentModeMODE_POSTCARDS,
 	}
 )
 
@@ -50,6 +53,8 @@ type policy struct {
 	registers      register.Settings
 	rules          []kernel.AgentRule
 	sinks          map[netip.Prefix]kernel.AgentSinkFlag
+	probes         config.Probes // with defaults
+	key            order.Key
 }
 
 func (o *Options) policy(c *config.Config) (*policy, error) {
@@ -69,11 +74,22 @@ func (o *Options) policy(c *config.Config) (*policy, error) {
 	} else if o.Send == nil {
 		return nil, errors.New(`the config's "agent" section has no "collector"`)
 	}
+	if p.mirrors() && len(p.collectors) != 1 {
+		return nil, errors.New(`mirrors go to one "collector": to share them among several, name a reshuffler`)
+	}
 	p.listSinks()
-	return p, p.listRules()
+	return p, cmp.Or(p.listRules(), p.readKey())
 }
 
-func (p *policy) tags() bool { return p.agent.Mode != config.PostcardsMode }
+func (p *policy) tags() bool { return p.agent.Mode != config.PostcardsMode && !p.mirrors() }
+
+// address is the node's own in the config, if it has one.
+func (p *policy) address() netip.Addr {
+	if node := p.config.Node(model.NodeID(uint64(p.node.ID))); node != nil {
+		return node.Address
+	}
+	return netip.Addr{}
+}
 
 // hasRemoteSinks reports whether this node can be a source.
 func (p *policy) hasRemoteSinks() bool {
@@ -105,6 +121,9 @@ func (p *policy) listSinks() {
 }
 
 func (p *policy) listRules() error {
+	if p.mirrors() {
+		return nil
+	}
 	// Reports about reports would feed on themselves.
 	udp := uint8(17)
 	only := func(port uint16) *model.PortRange { return &model.PortRange{Low: port, High: port} }
@@ -135,19 +154,25 @@ func (p *policy) listRules() error {
 }
 
 func (p *policy) addRule(m model.Match, skip bool) {
+	r := ruleOf(m)
+	r.Skip = flag(skip)
+	p.rules = append(p.rules, r)
+}
+
+func ruleOf(m model.Match) kernel.AgentRule {
 	anyPort := &model.PortRange{High: 0xffff}
 	src, dst := cmp.Or(m.SrcPort, anyPort), cmp.Or(m.DstPort, anyPort)
 	r := kernel.AgentRule{
 		SportLow: src.Low, SportHigh: src.High, DportLow: dst.Low, DportHigh: dst.High,
-		NeedsPorts: flag(src != anyPort || dst != anyPort), Skip: flag(skip),
-		Only6: flag(m.Src.Addr().Is6() || m.Dst.Addr().Is6()),
+		NeedsPorts: flag(src != anyPort || dst != anyPort),
+		Only6:      flag(m.Src.Addr().Is6() || m.Dst.Addr().Is6()),
 	}
 	if m.Proto != nil {
 		r.Proto, r.NeedsProto = *m.Proto, 1
 	}
 	r.Src, r.SrcMask = masked(m.Src)
 	r.Dst, r.DstMask = masked(m.Dst)
-	p.rules = append(p.rules, r)
+	return r
 }
 
 func masked(p netip.Prefix) (address, mask [4]uint32) {

@@ -46,10 +46,11 @@ func (Discard) Coverage(*model.Coverage) {}
 
 // Decoder is for one goroutine. It allocates only for a new sender or node.
 type Decoder struct {
-	cfg     *config.Config
-	mirrors config.Mirrors
-	out     Output
-	watch   func(*Record)
+	cfg         *config.Config
+	mirrors     config.Mirrors
+	out         Output
+	watch       func(*Record)
+	watchProbes func(uint64, model.ProbeCopy)
 
 	counts    counts
 	senders   senderTable

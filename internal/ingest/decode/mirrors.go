@@ -7,6 +7,7 @@ import (
 	"github.com/hopsight/hopsight/internal/wire/inthdr"
 	"github.com/hopsight/hopsight/internal/wire/mirror"
 	"github.com/hopsight/hopsight/internal/wire/packet"
+	"github.com/hopsight/hopsight/internal/wire/stamp"
 )
 
 // mirrored decodes a GRE packet, and reports whether it was a copy of another.
@@ -46,6 +47,8 @@ func (d *Decoder) mirrored(p *packet.Packet) bool {
 	}
 	d.accept(s, h.Kind.String())
 	switch {
+	case stamp.Starts(d.quoted.Payload()):
+		d.sightProbe(s, &h)
 	case len(o.raw) > 0:
 		o.Kind, o.Partial = model.PathSoFar, true
 		d.emit(o)
