@@ -2,7 +2,9 @@ package api
 
 import (
 	"bufio"
+	"context"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,6 +21,7 @@ import (
 	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
+	"github.com/hopsight/hopsight/internal/store"
 	"github.com/hopsight/hopsight/internal/store/memory"
 	"github.com/hopsight/hopsight/internal/store/storetest"
 )
@@ -55,6 +58,18 @@ func send(h http.Handler, line string, headers ...string) (*http.Request, *httpt
 	return r, w
 }
 
+// oneRun is a collector that has seen one copy of a probe.
+type oneRun struct{}
+
+func (oneRun) OpenRun() uint64                                 { return 0xa }
+func (oneRun) Record(context.Context, model.ProbeResult) error { return nil }
+func (oneRun) Copies(run uint64, _ int) ([]model.ProbeCopy, bool, error) {
+	if run != 0xa {
+		return nil, false, store.ErrNotFound
+	}
+	return []model.ProbeCopy{{From: "192.0.2.1"}}, false, nil
+}
+
 func TestAnswersFitTheDescription(t *testing.T) {
 	doc, err := openapi3.NewLoader().LoadFromData(OpenAPI)
 	if err != nil {
@@ -75,6 +90,8 @@ func TestAnswersFitTheDescription(t *testing.T) {
 		"POST " + Prefix + "session {}": 200, "DELETE " + Prefix + "session": 200, get + "stream?x=1": 400, get + "flows?filter=prot+1": 400,
 		get + "incidents/2": 404, get + "links/series": 400, get + "links/series?node=2": 200, get + "links?node=2&limit=1": 200,
 		get + "ecmp": 400, get + "ecmp?node=1": 200, get + "diff?since=1.5s": 200, get + "flows?filter=port+9": 200}
+	maps.Copy(requests, map[string]int{"POST " + Prefix + "probes": 200, get + "probes/a": 200, get + "probes/b": 404, get + "probes/a?skip=-1": 400,
+		"POST " + Prefix + `probes/results {"verdict":"lost"}`: 200, "POST " + Prefix + "probes/results {}": 400})
 	for _, q := range query.Questions {
 		if line := get + strings.Replace(q.Path, "{id}", "1", 1); requests[line] == 0 {
 			requests[line] = 200
@@ -82,7 +99,7 @@ func TestAnswersFitTheDescription(t *testing.T) {
 	}
 	tried := map[*openapi3.Operation]bool{}
 	for _, batches := range []int{30, 0} {
-		server := New(sample(batches), Options{})
+		server := New(sample(batches), Options{Probes: oneRun{}})
 		for line, want := range requests {
 			r, w := send(server, line)
 			route, params, err := router.FindRoute(r)

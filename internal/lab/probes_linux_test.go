@@ -25,6 +25,7 @@ func mirroredLab(t *testing.T) *mirrored {
 	file, name := smallLab(t)
 	err := os.WriteFile(file, []byte(`
 duration: 10m
+telemetry: {sample: 2}
 topology: {kind: leaf-spine, leaves: 2, spines: 2, speed: 100Mbit/s, queue: 2000}
 hosts:
   - {name: web, at: leaf1, address: 10.1.0.1}
@@ -32,7 +33,7 @@ hosts:
   - {name: db, at: leaf2, address: 10.2.0.2, proto: tcp, port: 5432}
   - {name: idle, at: leaf2, address: 10.2.0.3}
 traffic:
-  - {from: web, to: shop, rate: 2Mbit/s, size: 200, connections: 64}
+  - {from: web, to: shop, rate: 3Mbit/s, size: 200, connections: 64}
   - {from: web, to: db, rate: 100kbit/s, size: 200, connections: 2}
 `), 0o600)
 	if err != nil {
@@ -133,20 +134,18 @@ func TestMirrorsFindFaultsAndProbesConfirmThem(t *testing.T) {
 		}
 	})
 	t.Run("a mark ends by itself", func(t *testing.T) {
-		trace := decode[query.Journeys](t, m.run(t, 0, "trace", "--mark", "dst host db and tcp", "--for", "1s", "--limit", "1000", "--json"))
+		trace := decode[query.Journeys](t, m.run(t, 0, "trace", "--mark", "dst host shop and tcp", "--for", "1s", "--limit", "1000", "--json"))
 		var marked query.Journeys
 		eventually(t, "marked packets are in history", func() bool {
 			marked = decode[query.Journeys](t, get(t, m.api+"journeys?kept=marked&limit=1000"))
 			return len(marked.Journeys) > 0
 		})
 		for _, j := range append(trace.Journeys, marked.Journeys...) {
-			if j.Flow.DstName != "db" {
+			if j.Flow.DstName != "shop" {
 				t.Fatalf("%v was marked", j.Flow)
 			}
 		}
-		if late := get(t, m.api+"journeys?kept=marked&since=1s"); strings.Contains(late, "hops") {
-			t.Errorf("packets are still marked: %s", late)
-		}
+		eventually(t, "no packet is marked", func() bool { return !strings.Contains(get(t, m.api+"journeys?kept=marked&since=3s"), "hops") })
 	})
 	if text := get(t, m.api+"incidents"); len(decode[diagnosis](t, text).Incidents) > 0 {
 		t.Errorf("probes and marks raised an incident: %s", text)

@@ -192,6 +192,8 @@ type Sighting struct {
 	TTL uint8
 	// OuterTTL is the TTL of the tunnel around a mirrored packet, or 0 if there is none.
 	OuterTTL uint8
+	// Fringe says that a mark was beginning or ending, so other nodes may not have copied the packet.
+	Fringe bool
 	// Sequence is the report's number, of SequenceBits bits. Both are zero if it has none.
 	SequenceBits uint8
 	Sequence     uint32

@@ -153,6 +153,9 @@ func (p *Prober) blackhole(ctx context.Context, r *Report, t *Target, f *fates, 
 		r.Verdict += fmt.Sprintf("No flow between the same hosts got over that link: %d vanished too, and %d went other ways.", lost, len(passed))
 	default:
 		r.Verdict += fmt.Sprintf("It is tied to certain flows: of %d others between the same hosts, %d vanished there too and %d got through.", lost+len(passed), lost, len(passed))
+		if !next.Known() && lost > 0 {
+			r.Verdict += " Those that vanish may be all that it sends over one of its links."
+		}
 	}
 	return nil
 }

@@ -41,6 +41,11 @@ func NewMark(cfg *config.Config, text string, length time.Duration) (*Mark, erro
 	if _, err := expr.Matches(config.MaxMarkRules); err != nil {
 		return nil, err
 	}
+	for _, n := range cfg.Nodes {
+		if cfg.Mirrors.Sample > 1 && cfg.AgentNode(n.ID.String()) == nil {
+			return nil, fmt.Errorf("%s has no agent and copies only a sample, so marked packets would read as lost there: have the hosts set the debug bit", cfg.NodeName(n.ID))
+		}
+	}
 	m := &Mark{Filter: expr.String(), Length: length, config: cfg}
 	for _, a := range cfg.Agent.Nodes {
 		n, err := (&Prober{Config: cfg}).Node(model.NodeID(uint64(a.ID)).String())

@@ -117,7 +117,7 @@ func (m *mirrorer) send() {
 	var out []byte
 	for m.ring.ReadInto(&record) == nil {
 		t := m.target.Load()
-		out = appendCopy(out[:0], record.RawSample, t.markedSession)
+		out = m.appendCopy(out[:0], record.RawSample, t.markedSession)
 		if _, err := t.socket.WriteToIP(out, t.collector); err != nil {
 			m.sendErrors.Add(1)
 		} else {
@@ -130,7 +130,7 @@ func (m *mirrorer) send() {
 }
 
 // appendCopy turns one of the tap's records into ERSPAN III, from the GRE header on.
-func appendCopy(b, record []byte, markedSession uint16) []byte {
+func (t *tapProgram) appendCopy(b, record []byte, markedSession uint16) []byte {
 	const ticksOf100ns, platformWithPort = 1, 1 << 58
 	c := view[tap.TapCopy](record)
 	frame := record[unsafe.Sizeof(*c):]
@@ -140,7 +140,9 @@ func appendCopy(b, record []byte, markedSession uint16) []byte {
 	}
 	switch match.Reason(c.Reason) {
 	case match.Marked:
-		h.Session = markedSession
+		if h.Session = markedSession; t.inFringe(int64(c.Now)) {
+			h.Hardware = mirror.FringeHardware
+		}
 	case match.Protocol: // pauses and NACKs are shown by port
 		h.HasSubheader, h.Subheader = true, platformWithPort|uint64(c.Port)
 	}

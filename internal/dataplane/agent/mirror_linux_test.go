@@ -156,12 +156,12 @@ func TestTapAgreesWithTheReference(t *testing.T) {
 			}
 			ours, _ := node.Copy(nil, frame, len(frame), false, int64(view[tap.TapCopy](record).Now))
 			var got, wanted mirror.Header
-			gotFrame, _ := got.Parse(appendCopy(nil, record, node.MarkedSession))
+			gotFrame, _ := got.Parse(r.appendCopy(nil, record, node.MarkedSession))
 			wantedFrame, _ := wanted.Parse(ours)
 			if port, ok := got.Port(); ok != (want == match.Protocol) || ok && port != 7 {
 				t.Fatalf("a copy for reason %d has port %d", want, port)
 			}
-			if got.HasSubheader, got.Subheader = false, 0; got != wanted || !bytes.Equal(gotFrame, wantedFrame) {
+			if got.HasSubheader, got.Subheader, got.Hardware = false, 0, 0; got != wanted || !bytes.Equal(gotFrame, wantedFrame) {
 				t.Fatalf("the copy is %+v %x, want %+v %x", got, gotFrame, wanted, wantedFrame)
 			}
 		}

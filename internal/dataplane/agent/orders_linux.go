@@ -184,10 +184,8 @@ func (o *orders) mark(body []byte, now int64) error {
 	if err != nil {
 		return err
 	}
-	if length == 0 {
-		matches = nil
-	}
-	err = o.tap.mark(text, matches, now, now+int64(length))
+	// A mark that is lifted lasts out its fringe, as other nodes may lift it sooner.
+	err = o.tap.mark(text, matches, now, now+max(int64(length), fringe))
 	o.marked += uint64(flag(err == nil && length > 0))
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -13,6 +14,9 @@ import (
 	"github.com/hopsight/hopsight/internal/model"
 )
 
+// fringe is how far apart nodes may begin or end a mark, with a packet's time between them.
+const fringe = int64(250 * time.Millisecond)
+
 // tapProgram is the eBPF half of mirroring.
 type tapProgram struct {
 	tap.TapObjects
@@ -20,6 +24,8 @@ type tapProgram struct {
 	// marks and their names go by their place in the program's table.
 	marks [config.MaxMarkRules]tap.TapMark
 	names [config.MaxMarkRules]string
+	// edges is when the latest marks began and end.
+	edges atomic.Pointer[[]int64]
 }
 
 func loadTap() (*tapProgram, error) {
@@ -67,6 +73,7 @@ func (t *tapProgram) mark(name string, matches []model.Match, now, until int64) 
 	if len(free) < len(matches) {
 		return fmt.Errorf("the mark needs %s, and other marks leave %d of %d", model.Plural(len(matches), "rule"), len(free), len(t.marks))
 	}
+	t.noteEdges(now, until)
 	for n, i := range free {
 		t.marks[i], t.names[i] = tap.TapMark{}, ""
 		if n < len(matches) {
@@ -74,6 +81,23 @@ func (t *tapProgram) mark(name string, matches []model.Match, now, until int64) 
 		}
 	}
 	return t.writeMarks()
+}
+
+func (t *tapProgram) noteEdges(now, until int64) {
+	edges := []int64{now, until}
+	for _, m := range t.marks {
+		edges = append(edges, int64(m.Until))
+	}
+	if old := t.edges.Load(); old != nil {
+		edges = append(edges, (*old)[:min(len(*old), 2)]...)
+	}
+	t.edges.Store(&edges)
+}
+
+// inFringe reports whether a mark was beginning or ending at a time. Any goroutine may call it.
+func (t *tapProgram) inFringe(at int64) bool {
+	edges := t.edges.Load()
+	return edges != nil && slices.ContainsFunc(*edges, func(edge int64) bool { return edge-fringe <= at && at <= edge+fringe })
 }
 
 func (t *tapProgram) liftMarks() error {

@@ -24,6 +24,7 @@ func (d *Decoder) sightCopy(s *sender, h *mirror.Header, o *observation) {
 	case h.Session == rules.MarkedSession || (q.DSCP|q.outerDSCP)&rules.DebugBit != 0:
 		o.Interest = model.Marked
 	}
+	o.Fringe = h.Session == rules.MarkedSession && h.Hardware == mirror.FringeHardware
 	// A packet that is always copied stands for itself alone.
 	always := o.Interest == model.Marked || o.Interest == model.Protocol && !rules.NoProtocols ||
 		!rules.NoConnections && signal.OpensOrCloses(&q.Packet)

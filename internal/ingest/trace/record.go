@@ -41,6 +41,7 @@ func (p *packet) note(s *model.Sighting) {
 
 // noteCopy keeps the headers of the copy from nearest the sender.
 func (p *packet) noteCopy(s *model.Sighting) {
+	p.fringe = p.fringe || s.Fringe
 	p.tunnelled = p.tunnelled || s.OuterTTL != 0
 	if len(s.Header) > 0 && (len(p.header) == 0 || s.TTL > p.headerTTL) {
 		p.header, p.headerTTL = append(p.header[:0], s.Header...), s.TTL

@@ -76,6 +76,8 @@ type packet struct {
 	grew, lost bool
 	// tunnelled says that some copy of it was inside a tunnel.
 	tunnelled bool
+	// fringe says that some nodes may not have been asked to copy it.
+	fringe    bool
 	headerTTL uint8
 	header    []byte
 

@@ -83,6 +83,10 @@ func (j *Joiner) close(p *packet) {
 	if j.finishLost(p) {
 		return
 	}
+	if p.fringe { // its missing copies are neither lost packets nor lost telemetry
+		p.stage = done
+		return
+	}
 	if r := p.state.routes[0]; p.echo && r != nil && r.reach(j.visits) > 0 && 2*len(j.visits) <= len(r.steps) {
 		j.stats.Duplicates += uint64(p.size)
 		p.stage = done

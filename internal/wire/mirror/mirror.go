@@ -38,6 +38,10 @@ const (
 	TypeBridged  = 0x6558
 )
 
+// FringeHardware is the hardware id by which an agent says that a marked copy
+// was made as a mark began or ended.
+const FringeHardware = 63
+
 // What follows an ERSPAN III header.
 const (
 	FrameEthernet = 0
