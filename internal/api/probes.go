@@ -42,7 +42,7 @@ func (s *Server) routeProbes(mux *http.ServeMux, probes Probes) {
 	} {
 		if probes == nil {
 			handle = func(w http.ResponseWriter, _ *http.Request) {
-				writeProblem(w, http.StatusNotFound, "this server receives no live mirrors, so it cannot follow probes")
+				writeProblem(w, http.StatusNotFound, "only a live collector that works alone can follow probes")
 			}
 		}
 		mux.Handle(pattern, s.guard.protect(handle))

@@ -150,7 +150,8 @@ func (s *Server) start(ctx context.Context) (err error) {
 		metrics = append(metrics, a)
 	}
 	var probes api.Probes
-	if s.collector != nil {
+	// One collector of several sees only some copies, and would give wrong verdicts.
+	if s.collector != nil && s.started.Role != config.CollectorRole {
 		probes = s.collector
 	}
 	s.api = api.New(s.service, api.Options{
