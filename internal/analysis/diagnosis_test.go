@@ -293,3 +293,14 @@ func TestABlackHoleBeforeASilentNodeMayBeOnlyItsTelemetry(t *testing.T) {
 	n.gap = &model.Coverage{Span: model.Span{Start: model.Time(5 * s), End: model.Time(6 * s)}, Sender: model.Sender{Node: model.NodeID(3)}, Lost: 1000}
 	n.run().one(t, model.UnknownCause, "2")
 }
+
+func TestABlackHoleLastsWhileItsFlowsAreSilent(t *testing.T) {
+	n := watched(10*time.Minute, func(now time.Duration, j *model.Journey) bool {
+		if j.Hops[0].Node == model.NodeID(1) && now >= 3*s && now < 5*s {
+			lose(j, model.Drop{Inferred: true})
+		}
+		return true
+	}, flow{src: 2, dst: 9, path: joining, rate: steady(20)})
+	n.flows[0].rate = burst(50, 0, 5*s, 9*time.Minute)
+	wantSaid(t, n.run().one(t, model.Blackhole, "2"), "silent until +540.")
+}

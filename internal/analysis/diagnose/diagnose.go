@@ -108,7 +108,11 @@ func (d *Diagnoser) Advance(now model.Time) {
 	d.now = max(d.now, now)
 	d.settle(func(r *lostRow) bool { return r.due <= d.now })
 	for _, e := range d.episodes {
-		over := d.now > e.span.End.Add(e.gap()+e.window+slo.Lag) && !d.stillDark(e)
+		over := d.now > e.span.End.Add(e.gap()+e.window+slo.Lag)
+		if over && d.stillDark(e) {
+			e.changed = e.changed || e.darkUntil <= e.span.End
+			e.darkUntil, over = d.now, false
+		}
 		switch {
 		case over && (!e.closed || e.changed):
 			d.close(e)

@@ -57,6 +57,12 @@ type episode struct {
 	// fell a little before or after a standing queue.
 	lossy stretches
 	stray uint64
+	// darkUntil is how long a black hole's flows have been found silent after it.
+	darkUntil  model.Time
+	sparesNone bool
+	// share is the share of packets lost: of the flows that were hit if byFlow.
+	share  float64
+	byFlow bool
 	// circled counts the packets that went round a loop and still arrived.
 	circled uint64
 	drop    model.Drop

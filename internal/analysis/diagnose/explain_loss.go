@@ -14,7 +14,7 @@ const (
 	// It is under one since a fault begins and ends within a row.
 	swallowed = 0.8
 	// darkFor is how long a black hole stays open once its flows fall silent.
-	darkFor = 5 * time.Minute
+	darkFor = 24 * time.Hour
 )
 
 func (w *draft) explainDrops() {
@@ -91,7 +91,11 @@ func (w *draft) explainVanishing() {
 		w.say("The loss lasted %s in all, too briefly to tell a bad link from a stall or a queue that filled unseen.", model.FormatDuration(lossy))
 		return
 	}
-	share, byFlow := w.d.shareLost(e)
+	// History forgets a black hole that stays open, so its last measure is kept.
+	if e.darkUntil <= e.span.End {
+		e.share, e.byFlow = w.d.shareLost(e)
+	}
+	share, byFlow := e.share, e.byFlow
 	if next := e.place.Next; share >= swallowed && e.kind == vanished && e.sent == 0 && next.Known() && !w.d.heardFrom(next, inner(e.span)) {
 		if gap := w.d.history.LostReports(next, e.span.Start); 2*gap >= lost {
 			w.Cause, w.what = model.UnknownCause, fmt.Sprintf("the reports of %s were lost, and probably no traffic", w.node(next))
@@ -114,6 +118,11 @@ func (w *draft) explainVanishing() {
 	case share >= swallowed:
 		w.Cause, w.what = model.Blackhole, "blackhole "+where
 		w.say("The flows that it hit lost %s of their packets%s.", model.FormatShare(share), w.spared())
+		if e.darkUntil > e.span.End && e.closed {
+			w.say("They then fell silent until %s, so it may have lasted that long. Loss is counted only while they were seen.", model.FormatTime(e.darkUntil))
+		} else if e.darkUntil > e.span.End {
+			w.say("They have since fallen silent rather than recovered, so it may be going on. Loss is counted only while they were seen.")
+		}
 	case byFlow:
 		w.Cause, w.what = model.LossyLink, fmt.Sprintf("lossy-link %s, losing %s", where, model.FormatShare(share))
 		w.say("The flows that it hit lost %s of their packets and delivered the rest: the loss is random, not tied to a flow.", model.FormatShare(share))
@@ -169,7 +178,7 @@ func (w *draft) spared() string {
 			flows[s.Flow] = true
 		}
 	}
-	if len(flows) == 0 {
+	if w.e.sparesNone = len(flows) == 0; w.e.sparesNone {
 		return ""
 	}
 	return fmt.Sprintf(", while %s crossed unharmed: the loss is tied to certain flows", model.Plural(len(flows), "other flow"))
@@ -229,13 +238,14 @@ func (d *Diagnoser) stillDark(e *episode) bool {
 	}
 	since := model.Span{Start: e.span.End, End: d.now}
 	if e.kind == vanished {
-		// New connections between the same hosts show recovery as well as the old ones.
+		// New connections between the same hosts show recovery as well as the old
+		// ones, and any traffic does if the hole took several pairs and spared none.
 		hit := map[model.Flow]bool{}
 		for flow := range e.victims {
 			hit[flow.Hosts()] = true
 		}
 		for s := range d.history.Users(e.place) {
-			if t := s.In(since); (hit[s.Flow.Hosts()] || len(hit) == 0) && t.Packets-t.Lost >= 1 {
+			if t := s.In(since); (hit[s.Flow.Hosts()] || len(hit) == 0 || e.sparesNone && len(hit) > 1) && t.Packets-t.Lost >= 1 {
 				return false
 			}
 		}
