@@ -49,6 +49,7 @@ type origin struct {
 	born, last, asOf        model.Time
 	packets, bytes          uint64
 	untagged, untaggedBytes uint64
+	wait                    wait
 }
 
 // tap is what one life of one sink's counters has said.
@@ -114,6 +115,7 @@ func (c *Collector) sent(n *node, s *wire.Sent) {
 			}
 		}
 	}
+	n.noteWithheld(o, s, last)
 	// A source that wakes speaks within one of its periods.
 	from := max(o.asOf, last.Add(-l.period()))
 	if s.Untagged > o.untagged && s.UntaggedBytes >= o.untaggedBytes {

@@ -43,6 +43,7 @@ type node struct {
 	shifts    uint64
 	stopping  bool
 	uncounted uint64
+	withheld  Withheld
 	ports     map[uint32]*port
 }
 
@@ -113,14 +114,21 @@ type NodeStats struct {
 	Shifts uint64
 	// Uncounted is the packets of flows for which it had no room.
 	Uncounted uint64
+	// Withheld is zero unless a sink has lately left it unanswered.
+	Withheld Withheld
 }
 
 // NodeStats returns a node's counts so far.
 func (c *Collector) NodeStats(id uint32) NodeStats {
-	if n := c.nodes[id]; n != nil {
-		return NodeStats{n.shifts, n.uncounted}
+	n := c.nodes[id]
+	if n == nil {
+		return NodeStats{}
 	}
-	return NodeStats{}
+	stats := NodeStats{Shifts: n.shifts, Uncounted: n.uncounted}
+	if c.now.Sub(n.withheld.Last) < withheldFor {
+		stats.Withheld = n.withheld
+	}
+	return stats
 }
 
 func (c *Collector) status(n *node, s *wire.Status) {
