@@ -38,7 +38,7 @@ func (n *node) noteWithheld(o *origin, s *wire.Sent, last model.Time) {
 	w.packets += s.Untagged - min(o.untagged, s.Untagged)
 	// Each packet of a sparse flow finds the last lease run out, and that is no fault.
 	if waited := last.Sub(w.since); waited >= lastingWait && float64(w.packets) >= waited.Seconds() && w.packets > w.counted {
-		n.withheld = Withheld{n.withheld.Packets + w.packets - w.counted, model.Addr6(s.Key.Flow.Dst[:]), last}
+		n.withheld = Withheld{n.withheld.Packets + w.packets - w.counted, model.Addr6(s.Key.Dst[:]), last}
 		w.counted = w.packets
 	}
 }
