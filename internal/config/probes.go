@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -76,6 +77,9 @@ func (p *Probes) read(v strict.Value) error {
 		"port":     strict.Int(&p.Port, 1024, 65535),
 		"rate":     strict.Int(&p.Rate, 1, MaxProbeRate),
 	})
+	if p.KeyFile != "" && !filepath.IsAbs(p.KeyFile) {
+		p.KeyFile = filepath.Join(filepath.Dir(v.File()), p.KeyFile)
+	}
 	if err == nil && len(p.Accept) > 0 && p.KeyFile == "" {
 		return v.Errorf(`agents accept only signed orders, so "accept" needs a "key_file"`)
 	}

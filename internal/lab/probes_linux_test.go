@@ -34,7 +34,7 @@ hosts:
   - {name: idle, at: leaf2, address: 10.2.0.3}
 traffic:
   - {from: web, to: shop, rate: 3Mbit/s, size: 200, connections: 64}
-  - {from: web, to: db, rate: 100kbit/s, size: 200, connections: 2}
+  - {from: web, to: db, rate: 100kbit/s, size: 200}
 `), 0o600)
 	if err != nil {
 		t.Fatal(err)

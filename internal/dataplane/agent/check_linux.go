@@ -136,7 +136,10 @@ func (c *checker) checkMirrors(p *policy, ports []port) {
 	case !hasCapability(unix.CAP_NET_RAW):
 		c.add(Failed, "mirrors", "run as root, or add CAP_NET_RAW", "this process may not open raw sockets")
 	default:
-		c.add(OK, "mirrors", "", "one packet in %d is copied, and the agent accepts orders for %v", p.config.Mirrors.WithDefaults().Sample, p.probes.Accept)
+		c.add(OK, "mirrors", "", "the kernel accepts the filter, which samples 1 in %d", p.config.Mirrors.WithDefaults().Sample)
+		for _, what := range p.probes.Accept {
+			c.add(OK, string(what), "", "accepted at UDP %s, if signed", netip.AddrPortFrom(p.address(), p.probes.Port))
+		}
 	}
 	_ = program.Close()
 	if merging := c.merging(ports, func(*port) bool { return false }); len(merging) > 0 {
