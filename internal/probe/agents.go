@@ -98,7 +98,8 @@ func (a *agent) ask(ctx context.Context, kind order.Kind, body []byte) (order.Or
 		asked[o.ID] = true
 		_, err := a.socket.Write(o.Seal(a.key))
 		_ = a.socket.SetReadDeadline(time.Now().Add(patience))
-		for n := 0; err == nil; {
+		for err == nil {
+			var n int
 			n, err = a.socket.Read(b)
 			if answer, bad := order.Open(a.key, b[:n]); bad == nil && answer.Kind == order.Answer && asked[answer.ID] {
 				return answer, nil

@@ -180,10 +180,11 @@ func (p *Prober) send(ctx context.Context, run uint64, batches []batch, owners [
 	for index, owner := range owners {
 		first := batches[owner].route[0]
 		payload, proto := p.wrap(batches[owner], stamp.Stamp{Run: run, Index: uint16(index)})
-		socket, err := sockets[owner], error(nil)
+		socket := sockets[owner]
 		if entry := p.agentOf(first.ID); entry != nil {
 			socket = p.agents.known[entry.ID].socket
 		} else if socket == nil {
+			var err error
 			if socket, err = dialTunnel(first.Address, proto, p.dscp()); err != nil {
 				return err
 			}

@@ -101,7 +101,7 @@ func (c *chain) run(t *testing.T, tunnel probe.Tunnel, do func(*probe.Prober, pr
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer ns.Delete()
+	defer func() { _ = ns.Delete() }()
 	var r *probe.Report
 	err = errors.Join(ns.AddAddress("lo", netip.MustParsePrefix("192.0.2.1/24")), ns.Do(func() error {
 		socket, err := net.ListenIP(map[probe.Tunnel]string{probe.IPinIP: "ip4:4", probe.GRE: "ip4:47"}[tunnel], nil)

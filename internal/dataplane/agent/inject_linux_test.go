@@ -23,7 +23,7 @@ func TestProbesAreForwardedUnderAStrictPathCheck(t *testing.T) {
 	}
 	ns, err := namespace.Create(namespace.UniqueName("hopsight-test"))
 	check(err)
-	defer ns.Delete()
+	defer func() { _ = ns.Delete() }()
 	check(ns.Forward(), ns.Sysctl("net/ipv4/conf/all/rp_filter", "1"), namespace.Connect(ns, "out", ns, "peer", 1500),
 		ns.AddAddress("out", netip.MustParsePrefix("192.0.2.1/24")), ns.AddAddress("out", netip.MustParsePrefix("2001:db8::1/64")))
 	h, err := openHost(ns)

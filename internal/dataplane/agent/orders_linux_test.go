@@ -23,7 +23,7 @@ func TestOrdersAreObeyedOnlyAsConfigured(t *testing.T) {
 	r.check(os.WriteFile(keyFile, []byte(secret+"\n"), 0o600))
 	ns, err := namespace.Create(namespace.UniqueName("hopsight-test"))
 	r.check(err)
-	defer ns.Delete()
+	defer func() { _ = ns.Delete() }()
 	r.check(ns.AddAddress("lo", netip.MustParsePrefix("192.0.2.1/32")))
 	h, err := openHost(ns)
 	r.check(err)
