@@ -117,14 +117,14 @@ func (w *draft) explainSlowHop(queue queueing) {
 	b := w.e.blame
 	w.Cause, w.what = model.SlowHop, fmt.Sprintf("slow-hop %s, with no load behind it", w.delayPlace())
 	w.sayQueue()
-	switch {
-	case b.outcome == noBaseline || b.outcome == noRates:
+	switch b.outcome {
+	case noBaseline, noRates:
 		w.what = "slow-hop " + w.delayPlace()
 		if queue != queueAbsent {
 			w.doubt(model.Low)
 			w.say("With no usual rates to compare, contention cannot be ruled out.")
 		}
-	case b.outcome == someChanged:
+	case someChanged:
 		w.what = fmt.Sprintf("slow-hop %s, with no queue behind it", w.delayPlace())
 		w.doubt(model.Medium)
 		w.say("Its load rose to %s from %s, but no queue formed, so nobody is blamed.", bits(b.rate), bits(b.usual.rate))

@@ -118,7 +118,7 @@ func (d *Decoder) useReport(s *sender) {
 	d.accept(s, d.reader.Version.String())
 	s.quirks |= r.Quirks
 	o := d.start(s, model.Postcard)
-	o.Sequence, o.SequenceBits = d.reader.Sequence, uint8(d.reader.Version.SequenceBits())
+	o.Sequence, o.SequenceBits = d.reader.Sequence, d.reader.Version.SequenceBits()
 	hasOwn := d.readHops(s, o)
 	if d.watch != nil {
 		d.watch(d.describeReport(s, false))

@@ -40,7 +40,7 @@ func newTable[T any](name string, record func(*block, *T), series ...string) *ta
 }
 
 func (t *table[T]) fields(b *block, r *stamped[T]) {
-	r.stamp.fields(b)
+	r.fields(b)
 	t.record(b, &r.row)
 }
 
