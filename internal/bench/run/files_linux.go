@@ -161,7 +161,7 @@ func (s *session) flows() error {
 		name         string
 		flows, count int
 		goal         float64
-	}{{"10,000", flows, 10e6, 0}, {"100,000", 100_000, 10e6, 2}, {"1,000,000", 1_000_000, 30e6, 3}} {
+	}{{"10,000", flows, 6e6, 0}, {"100,000", 100_000, 6e6, 2}, {"1,000,000", 1_000_000, 30e6, 3}} {
 		r, w, err := os.Pipe()
 		if err != nil {
 			return err

@@ -19,8 +19,8 @@ import (
 
 // The rates are about what one core can send.
 const (
-	socketRate = 150_000
-	xdpRate    = 500_000
+	socketRate = 120_000
+	xdpRate    = 450_000
 	// serveTime takes in the first merge of segments.
 	serveTime = 20 * time.Second
 	peerTime  = 8 * time.Second
