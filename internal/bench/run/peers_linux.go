@@ -24,38 +24,39 @@ const asLoop = "HOPSIGHT_BENCH_LOOP"
 // count after a silence.
 func receiveOnly() int {
 	const batch, silence = 64, 4 * drainTime
-	c, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK, 0)
+	if err != nil || unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}) != nil {
+		return 2
+	}
+	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, receive.WantedSocketBuffer) != nil {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receive.WantedSocketBuffer)
+	}
+	doubled, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	name, err := unix.Getsockname(fd)
 	if err != nil {
 		return 2
 	}
-	var messages [batch]struct {
+	fmt.Printf("127.0.0.1:%d\n", name.(*unix.SockaddrInet4).Port)
+
+	messages := make([]struct {
 		unix.Msghdr
 		length uint32
-	}
+	}, batch)
 	for i := range messages {
 		messages[i].Iov, messages[i].Iovlen = &unix.Iovec{Base: &make([]byte, 2048)[0], Len: 2048}, 1
 	}
-	raw, _ := c.SyscallConn()
-	_ = raw.Control(func(fd uintptr) {
-		large := unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, receive.WantedSocketBuffer) == nil
-		if !large {
-			_ = c.SetReadBuffer(receive.WantedSocketBuffer)
+	count := 0
+	for heard := time.Now(); time.Since(heard) < silence; {
+		n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&messages[0])), batch, 0, 0, 0)
+		if errno != 0 {
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(drainTime.Milliseconds()))
+			continue
 		}
-		fmt.Println(c.LocalAddr())
-		count := 0
-		for heard := time.Now(); time.Since(heard) < silence; {
-			n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&messages)), batch, 0, 0, 0)
-			if errno == 0 {
-				count, heard = count+int(n), time.Now()
-			}
-			if errno != 0 {
-				_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(drainTime.Milliseconds()))
-			} else if n < batch && large {
-				time.Sleep(receive.Nap)
-			}
+		if count, heard = count+int(n), time.Now(); n < batch && doubled/2 >= receive.WantedSocketBuffer/4 {
+			time.Sleep(receive.Nap)
 		}
-		fmt.Println(count)
-	})
+	}
+	fmt.Println(count)
 	return 0
 }
 

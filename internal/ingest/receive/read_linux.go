@@ -2,6 +2,8 @@ package receive
 
 import (
 	"encoding/binary"
+	"net"
+	"os"
 	"syscall"
 	"time"
 	"unsafe"
@@ -21,6 +23,8 @@ const (
 	// Nap is how long a reader rests once its socket is empty. A wake-up costs
 	// ten times what a datagram does, and the kernel stamps each as it arrives.
 	Nap = 2 * time.Millisecond
+	// closeWait is the longest that a reader takes to see its socket closed.
+	closeWait = 100 * time.Millisecond
 )
 
 // mmsghdr is the kernel's struct of that name.
@@ -43,14 +47,15 @@ type batchReader struct {
 	buffer   []byte
 	packets  []Packet
 
-	call  func(fd uintptr) bool
+	call  func(fd uintptr)
 	count int
 	errno syscall.Errno
 }
 
 func newReader(s *socket, clock *Clock) *batchReader {
 	r := &batchReader{socket: s, clock: clock, buffer: make([]byte, batchSize*slotSize), count: batchSize}
-	r.raw, _ = s.conn.SyscallConn() // fails only for a nil conn
+	s.leavePoller()
+	r.raw, _ = s.handle().SyscallConn() // fails only for a nil conn
 	for i := range r.headers {
 		r.vectors[i].Base = &r.buffer[i*slotSize+ipv6HeaderSize]
 		r.vectors[i].SetLen(maxDatagram)
@@ -62,15 +67,29 @@ func newReader(s *socket, clock *Clock) *batchReader {
 	return r
 }
 
-func (r *batchReader) recvmmsg(fd uintptr) (done bool) {
-	for {
-		n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&r.headers)), batchSize, 0, 0, 0)
-		if r.errno = errno; errno == 0 {
-			r.count = int(n)
+// leavePoller takes the socket from Go's poller, which would wake a thread for
+// each datagram that comes while the reader rests. If it cannot, that only costs time.
+func (s *socket) leavePoller() {
+	_ = withFD(s.conn, func(fd int) error {
+		twin, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err == nil {
+			_ = unix.SetNonblock(twin, false) // or NewFile would join the poller again
+			s.file = os.NewFile(uintptr(twin), "socket")
 		}
-		if errno != unix.EINTR {
-			return errno != unix.EAGAIN
-		}
+		return err
+	})
+	if s.file != nil {
+		_ = s.conn.Close()
+	}
+}
+
+// recvmmsg reads what is there, or else waits a while for something to be.
+func (r *batchReader) recvmmsg(fd uintptr) {
+	n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&r.headers)), batchSize, unix.MSG_DONTWAIT, 0, 0)
+	if r.errno = errno; errno == 0 {
+		r.count = int(n)
+	} else if errno == unix.EAGAIN {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(closeWait.Milliseconds()))
 	}
 }
 
@@ -84,8 +103,10 @@ func (r *batchReader) read() ([]Packet, error) {
 		r.headers[i].Namelen = unix.SizeofSockaddrInet6
 		r.headers[i].SetControllen(int(unsafe.Sizeof(r.controls[i])))
 	}
-	if err := r.raw.Read(r.call); err != nil {
-		return nil, err
+	for r.errno = unix.EAGAIN; r.errno == unix.EAGAIN || r.errno == unix.EINTR; {
+		if r.raw.Control(r.call) != nil {
+			return nil, net.ErrClosed
+		}
 	}
 	if r.errno != 0 {
 		return nil, r.errno

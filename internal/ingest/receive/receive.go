@@ -103,7 +103,8 @@ func Open(o Options) (*Receiver, error) {
 		r.sockets = append(r.sockets, sockets...)
 	}
 	for _, s := range r.sockets {
-		r.readers.Go(func() { r.read(s) })
+		reader := newReader(s, &r.Clock)
+		r.readers.Go(func() { r.read(reader.read) })
 	}
 	if o.XDP != "" {
 		if r.xdp, r.xdpError = openXDP(o.XDP, r.addrs, o.Raw); r.xdp != nil {
@@ -190,10 +191,9 @@ func (r *Receiver) Close() {
 	r.readers.Wait()
 }
 
-func (r *Receiver) read(s *socket) {
-	reader := newReader(s, &r.Clock)
+func (r *Receiver) read(next func() ([]Packet, error)) {
 	for {
-		packets, err := reader.read()
+		packets, err := next()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}

@@ -1,8 +1,10 @@
 package receive
 
 import (
+	"io"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -24,7 +26,9 @@ type conn interface {
 
 // socket is a UDP socket or a raw one.
 type socket struct {
-	conn   conn
+	conn conn
+	// file takes the place of conn where the reader waits for itself.
+	file   *os.File
 	buffer int
 	// proto is a raw socket's IP protocol, or 0 for UDP, and local is its address.
 	proto uint8
@@ -35,11 +39,23 @@ type socket struct {
 	dropsKnown bool
 }
 
+type handle interface {
+	syscall.Conn
+	io.Closer
+}
+
+func (s *socket) handle() handle {
+	if s.file != nil {
+		return s.file
+	}
+	return s.conn
+}
+
 // drops returns how many datagrams the kernel could not queue on this socket.
 func (s *socket) drops() (uint64, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n, ok := kernelDrops(s.conn); ok {
+	if n, ok := kernelDrops(s.handle()); ok {
 		// The kernel's counter has 32 bits.
 		s.dropped += uint64(n - uint32(s.dropped))
 		s.dropsKnown = true
@@ -49,7 +65,7 @@ func (s *socket) drops() (uint64, bool) {
 
 func (s *socket) close() {
 	s.drops()
-	_ = s.conn.Close() // nothing is written, so nothing can be lost
+	_ = s.handle().Close() // nothing is written, so nothing can be lost
 }
 
 // bindUDP binds one socket that no other may share.

@@ -131,7 +131,7 @@ func tune(s *socket) *socket {
 
 // kernelDrops reads the counter behind SO_RXQ_OVFL. That option gives it only
 // with the next datagram, so it would hide the drops at the end of a burst.
-func kernelDrops(c conn) (uint32, bool) {
+func kernelDrops(c syscall.Conn) (uint32, bool) {
 	var info [unix.SK_MEMINFO_VARS]uint32
 	size := uint32(unsafe.Sizeof(info))
 	err := withFD(c, func(fd int) error {
@@ -145,7 +145,7 @@ func kernelDrops(c conn) (uint32, bool) {
 	return info[unix.SK_MEMINFO_DROPS], err == nil
 }
 
-func withFD(c conn, use func(fd int) error) error {
+func withFD(c syscall.Conn, use func(fd int) error) error {
 	raw, err := c.SyscallConn()
 	if err != nil {
 		return err

@@ -47,7 +47,7 @@ func TestCoalescedDatagramsAreSplit(t *testing.T) {
 func TestKernelDropsAreCounted(t *testing.T) {
 	const sent = 3000
 	r := open(t, Options{Shards: 1})
-	if err := r.sockets[0].conn.SetReadBuffer(4096); err != nil {
+	if err := withFD(r.sockets[0].handle(), func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4096) }); err != nil {
 		t.Fatal(err)
 	}
 	c := dial(t, "127.0.0.1", r.Addrs()[0])

@@ -25,6 +25,6 @@ func listenRaw([]netip.AddrPort) ([]*socket, error) {
 	return nil, errors.New("raw sockets are supported on Linux only")
 }
 
-func kernelDrops(conn) (uint32, bool) { return 0, false }
+func kernelDrops(handle) (uint32, bool) { return 0, false }
 
 func newReader(s *socket, clock *Clock) *plainReader { return newPlainReader(s, clock) }

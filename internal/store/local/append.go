@@ -14,6 +14,8 @@ type backlog struct {
 	frames []*frame
 	// The first claimed frames are being written, and take no more rows.
 	claimed int
+	// spare is an empty frame with room for what was last written, or nil.
+	spare *frame
 }
 
 // Append implements [store.Writer]. If the disk has fallen too far behind, the
@@ -55,6 +57,10 @@ func appendRows[T any](s *Store, t *table[T], rows []T) {
 func (b *backlog) newFrame(l *layout) *frame {
 	if n := len(b.frames); n > 0 {
 		return b.frames[n-1].like()
+	}
+	if f := b.spare; f != nil {
+		b.spare = nil
+		return f
 	}
 	return l.newFrame()
 }
