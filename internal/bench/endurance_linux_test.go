@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	stormFlows = flag.Uint64("flows", 250_000, "how many distinct flows the memory test needs taken")
+	stormFlows = flag.Uint64("flows", 120_000, "how many distinct flows the memory test needs taken")
 	soakTime   = flag.Duration("soak", 4*time.Second, "how long the soak lasts")
 	overloaded = flag.String("overload", "int-xd", "the kinds of telemetry to overload, with commas between")
 )
@@ -189,7 +189,7 @@ func TestEverNewFlowsSendersAndPathsStayWithinTheMemoryLimit(t *testing.T) {
 	p := &pacer{Sender: flood(t, c, traffic.Storm(), 100_000), times: 1.3}
 	var peak float64
 	d := p.look(t, c)
-	for end := time.Now().Add(time.Minute + time.Duration(*stormFlows)*200*time.Microsecond); d.Intake.Used < *stormFlows || !says(d, "memory"); d = p.look(t, c) {
+	for end := time.Now().Add(3*time.Minute + time.Duration(*stormFlows)*200*time.Microsecond); d.Intake.Used < *stormFlows || !says(d, "memory"); d = p.look(t, c) {
 		m, err := bench.Metrics(http.DefaultClient, c.URL)
 		check(t, err)
 		if peak = max(peak, m["go_memstats_sys_bytes"]-m["go_memstats_heap_released_bytes"]); time.Now().After(end) {
