@@ -304,3 +304,21 @@ func TestABlackHoleLastsWhileItsFlowsAreSilent(t *testing.T) {
 	n.flows[0].rate = burst(50, 0, 5*s, 9*time.Minute)
 	wantSaid(t, n.run().one(t, model.Blackhole, "2"), "silent until +540.")
 }
+
+func TestASlowFlowsWideSummaryDoesNotStretchAQueue(t *testing.T) {
+	var last model.Incident
+	a := analysis.New(analysis.Options{OnIncident: func(in model.Incident) { last = in }})
+	stood := func(from, to time.Duration) {
+		a.Add(&model.Batch{Now: model.Time(to), Ports: []model.PortRow{{
+			Span: model.Span{Start: model.Time(from), End: model.Time(to)}, Place: model.Place{Node: model.NodeID(1), Port: 2},
+			Packets: 9, HopStats: model.HopStats{DelayMax: 8 * ms, Marks: model.Watched | model.Contended | model.Worst},
+		}}})
+	}
+	for now := 10 * s; now < 12*s; now += 500 * ms {
+		stood(now, now+500*ms)
+	}
+	stood(s, 11*s)
+	if a.Close(); last.Start != model.Time(10*s) || last.End != model.Time(12*s) {
+		t.Errorf("the incident is %+v", last)
+	}
+}

@@ -251,9 +251,10 @@ func (b *blame) judge(e *episode) {
 	rose := net > max(2*b.usual.noise(seconds, total/packets), added/4) || added > total/3 && net > 0
 	// What is missing to fill the port is traffic that nobody reported.
 	missing := (fullShare*b.speed - b.rate) * min(seconds, e.when().Duration().Seconds())
+	filled := b.peak >= b.speed
 	switch {
-	case enough && rose && added > missing/2:
-		b.outcome, b.partly = someChanged, added < missing
+	case enough && rose && (filled || added > missing/2):
+		b.outcome, b.partly = someChanged, !filled && added < missing
 		return
 	case b.speed == 0:
 		b.outcome = noneChanged

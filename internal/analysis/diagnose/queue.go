@@ -18,6 +18,9 @@ const (
 // hotSlack is how far apart a standing queue and its harm can seem, as rows are coarse.
 const hotSlack = 200 * time.Millisecond
 
+// widestRow is a little over the longest that a node merges troubled epochs for.
+const widestRow = 800 * time.Millisecond
+
 // watchPort opens or extends an episode if a port's queue is standing, and
 // otherwise lets the port learn from the row.
 func (d *Diagnoser) watchPort(row *model.PortRow) {
@@ -31,6 +34,12 @@ func (d *Diagnoser) watchPort(row *model.PortRow) {
 		return
 	} else if row.Own {
 		return
+	}
+	// So is a slow flow's summary, which is sent at once when its last packet meets a queue.
+	if row.Duration() > widestRow {
+		end := *row
+		end.Start = end.End.Add(-finest)
+		row = &end
 	}
 	e := d.delayAt(port.Place, row.Span)
 	e.span, e.changed = e.span.Union(row.Span), true
