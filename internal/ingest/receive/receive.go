@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
 )
@@ -155,11 +154,7 @@ func (r *Receiver) Take(use func(*Packet)) (more bool) { return r.queue.take(use
 // takes for an answer. Like any datagram, it may be lost.
 func (r *Receiver) Reply(payload []byte, to netip.AddrPort) {
 	for _, s := range r.sockets {
-		if s.proto != 0 {
-			continue
-		}
-		_ = s.conn.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
-		if _, err := s.conn.WriteTo(payload, net.UDPAddrFromAddrPort(to)); err == nil {
+		if s.proto == 0 && s.send(payload, to) == nil {
 			return
 		}
 	}
