@@ -20,6 +20,9 @@ import (
 func (f *probeFlags) target(ctx context.Context, args []string, fromLastSeen bool) (t probe.Target, err error) {
 	var first, start string
 	if words := strings.Fields(strings.Join(args, " ")); len(words) == 1 {
+		if f.incident != "" && f.incident != words[0] {
+			return t, fmt.Errorf("the argument names incident %s, and --incident names %s: give one", words[0], f.incident)
+		}
 		f.incident = words[0]
 		in, err := f.readIncident(ctx)
 		if err != nil {

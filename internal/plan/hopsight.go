@@ -15,7 +15,6 @@ const (
 	slowSummaries   = 0.1
 	sourceSummaries = 5 // of a flow under an objective
 	sinkSummaries   = 2
-	stepRefreshes   = 0.05
 	// A flow through a contended port sends a few rows at once, and then merges them.
 	firstRows, fastRows, slowRows = 2, 10, 2
 )
@@ -71,6 +70,13 @@ func typicalSizes() (sent, delivery, step, port, datagram float64) {
 	return sent, delivery, step, port, datagram
 }
 
+// stepPause returns the seconds between announcements of a step, which a node
+// spaces out as it has more of them.
+func stepPause(stepsAtNode float64) float64 {
+	const perSecond, many, shortest, longest = 40, 128, 0.5, 20
+	return min(max(stepsAtNode/perSecond*(1+stepsAtNode/many), shortest), longest)
+}
+
 func hopsight(t *traffic, o Options) cost {
 	sent, delivery, step, port, datagram := typicalSizes()
 	c := cost{header: pathwise.Overhead}
@@ -82,7 +88,7 @@ func hopsight(t *traffic, o Options) cost {
 		c.idle.add(watched*sinkSummaries+rest*slowSummaries, delivery)
 		c.trouble.add(p.exposure*(watched*min(each, firstRows+fastRows)+rest*min(each, firstRows+slowRows)), delivery)
 	}
-	c.idle.add(t.steps*stepRefreshes, step)
+	c.idle.add(t.steps/stepPause(t.steps/float64(t.nodes)), step)
 	c.idle.add(float64(t.ports)*heartbeats, port)
 
 	// Records share datagrams: one from each node at each heartbeat, and more as those fill.

@@ -64,6 +64,7 @@ func (p *Prober) noLoss(r *Report, t *Target, f *fates) {
 	r.Verdict = fmt.Sprintf("There is no loss now: all %s got through, by %s. A loss of %s or more would most likely have shown.",
 		model.Plural(f.total(), "probe"), way(r.Paths[0]), model.FormatShare(min(unlikely/float64(f.total()), 1)))
 	if t.Next.Known() && !slices.Contains(r.Paths[0].Nodes, p.name(t.Next)) {
+		r.State = Unknown
 		r.Verdict += fmt.Sprintf(" They did not go by %s, so the link to it was not tested.", p.name(t.Next))
 	}
 }
@@ -143,6 +144,11 @@ func (p *Prober) blackhole(ctx context.Context, r *Report, t *Target, f *fates, 
 	// Where the others go on by several links, or not all by the suspected one, this flow's cannot be inferred.
 	if suspected.Known() || by < len(passed) || lost > len(passed)/4 {
 		next = suspected
+	}
+	// A node that mirrors a probe but does not unwrap it says nothing of the flow.
+	if len(passed) == 0 && !slices.ContainsFunc(f.short, func(one trip) bool { return one[len(one)-1].Wraps == 0 }) {
+		r.Verdict = "Cannot tell: no probe was seen unwrapped. Try --at an earlier node, or a smaller --size."
+		return nil
 	}
 	r.State, r.Finding, r.At, r.Failed = Faulty, model.Blackhole, p.place(at, next), uint32(len(f.short))
 	r.Verdict = fmt.Sprintf("The loss is lasting: all %s vanished at %s. ", model.Plural(f.total(), "probe"), r.At)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/dataplane/match"
@@ -39,7 +40,8 @@ func (t *mirrorPlane) copy(p *packet, egress bool, at time.Duration) {
 	n := p.in.node
 	rules := t.nodes[n.Index]
 	payload := max(min(p.flow.Size, int(rules.Truncate))-len(p.frame), 0)
-	t.frame = append(append(t.frame[:0], p.frame...), make([]byte, payload)...)
+	t.frame = slices.Grow(t.frame[:0], len(p.frame)+payload)[:len(p.frame)+payload]
+	clear(t.frame[copy(t.frame, p.frame):])
 	var copied bool
 	if t.buffer, copied = rules.Copy(t.buffer[:0], t.frame, p.flow.Size, egress, int64(n.clock(at))); copied {
 		t.s.sendIP(n, protoGRE, t.buffer)
