@@ -1,6 +1,7 @@
 package clickhouse_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/pem"
 	"errors"
@@ -113,10 +114,22 @@ func expectSample(t *testing.T, s store.Reader, batches int, step time.Duration)
 
 const flowsInBatch = 6
 
-func proxyTo(s *clickhousetest.Server) *httputil.ReverseProxy {
+// proxyTo reads a request whole before passing it on. Go's server closes the
+// body once the answer begins, and a proxy still reading it cuts the answer off.
+func proxyTo(s *clickhousetest.Server, inspect func(*http.Response) error) http.Handler {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.Host})
 	proxy.ErrorLog, proxy.Transport = log.New(io.Discard, "", 0), &http.Transport{DisableKeepAlives: true}
-	return proxy
+	proxy.ModifyResponse = inspect
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		r = r.Clone(r.Context())
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	})
 }
 
 // The cases share two servers, which take a while to start.
@@ -214,14 +227,13 @@ func testTidy(t *testing.T, servers []*clickhousetest.Server) {
 // An insert can succeed and its answer be lost, at any table of a batch.
 func testLostAnswers(t *testing.T, servers []*clickhousetest.Server) {
 	var inserts, lost atomic.Int64
-	proxy := proxyTo(servers[0])
-	proxy.ModifyResponse = func(r *http.Response) error {
+	proxy := proxyTo(servers[0], func(r *http.Response) error {
 		if strings.HasPrefix(r.Request.URL.Query().Get("query"), "INSERT") && inserts.Add(1)%5 == 1 {
 			lost.Add(1)
 			return errors.New("lost")
 		}
 		return nil
-	}
+	})
 	front := httptest.NewServer(proxy)
 	defer front.Close()
 	direct, database := clickhousetest.NewURL(servers[0])
@@ -268,7 +280,7 @@ func testKilled(t *testing.T, servers []*clickhousetest.Server) {
 
 func testSpoolCap(t *testing.T, servers []*clickhousetest.Server) {
 	var away atomic.Bool
-	proxy := proxyTo(servers[0])
+	proxy := proxyTo(servers[0], nil)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if away.Load() {
 			http.Error(w, "away", http.StatusServiceUnavailable)
@@ -304,7 +316,7 @@ func testSpoolCap(t *testing.T, servers []*clickhousetest.Server) {
 }
 
 func testAccess(t *testing.T, servers []*clickhousetest.Server) {
-	front := httptest.NewUnstartedServer(proxyTo(servers[0]))
+	front := httptest.NewUnstartedServer(proxyTo(servers[0], nil))
 	front.Config.ErrorLog = log.New(io.Discard, "", 0)
 	front.StartTLS()
 	defer front.Close()
