@@ -27,10 +27,8 @@ func Load(ctx context.Context, inputs []string, o pipeline.Options) (*query.Serv
 	for _, in := range result.Incidents {
 		_ = history.PutIncident(in)
 	}
-	in := result.Input
 	state := query.State{Config: result.Config, SLOs: result.SLOs, Senders: result.Senders, Limits: Limits(result.Limits), Findings: Findings(result.Limits),
-		Input: &query.Input{Packets: in.Packets, Records: in.Records, Rejected: in.Rejected, RecordsLost: in.RecordsLost,
-			Formats: in.Formats, Reasons: in.Reasons, Other: in.Other}}
+		Input: new(result.Input)}
 	state.First = result.Summary.Start
 	for _, s := range result.Senders {
 		state.First = min(state.First, s.FirstSeen.Floor(pipeline.Tick))

@@ -11,6 +11,7 @@ import (
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/ingest/intsight"
 	"github.com/hopsight/hopsight/internal/ingest/source"
+	"github.com/hopsight/hopsight/internal/model"
 )
 
 // checkEvery is how many records pass between looks at the context.
@@ -57,7 +58,7 @@ func analyzeLogs(ctx context.Context, dir string, o Options) (*Result, error) {
 	}
 	r := e.Close()
 	read, rejected := logs.Reports()
-	r.Input = Input{Packets: read, Records: read - rejected, Rejected: rejected, Formats: map[string]uint64{"intsight-log": read - rejected}}
+	r.Input = model.Input{Packets: read, Records: read - rejected, Rejected: rejected, Formats: map[string]uint64{"intsight-log": read - rejected}}
 	return r, nil
 }
 

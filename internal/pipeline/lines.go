@@ -35,7 +35,7 @@ func analyzeLines(ctx context.Context, texts []source.Text, o Options) (*Result,
 		e.front.stages.Journey(j)
 	}
 	r := e.Close()
-	r.Input = Input{
+	r.Input = model.Input{
 		Packets: export.Lines, Records: export.Points, Rejected: export.Lines - export.Points - export.Other,
 		Formats: map[string]uint64{linesFormat: export.Points}, Reasons: export.Rejected,
 	}

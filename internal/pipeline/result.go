@@ -15,7 +15,7 @@ const maxIncidents = 10000
 
 // Result is the diagnosis of one input. Its JSON is what `analyze --json` prints.
 type Result struct {
-	Input     Input            `json:"input"`
+	Input     model.Input      `json:"input"`
 	SLOs      []model.Standing `json:"slos"`
 	Incidents []model.Incident `json:"incidents"`
 	// UnlistedIncidents counts those past the limit on the list.
@@ -26,19 +26,6 @@ type Result struct {
 	// Config is the one that was used: for a folder of logs, with what it adds.
 	Config *config.Config `json:"-"`
 	Limits Limits         `json:"-"`
-}
-
-// Input accounts for what was read.
-type Input struct {
-	Packets     uint64 `json:"packets"`
-	Records     uint64 `json:"records"`
-	Rejected    uint64 `json:"rejected"`
-	RecordsLost uint64 `json:"records_lost"`
-	// Formats counts records by format, Reasons the rejected packets by cause,
-	// and Other the packets that were not telemetry by what they were.
-	Formats map[string]uint64 `json:"formats,omitempty"`
-	Reasons map[string]uint64 `json:"rejected_by_reason,omitempty"`
-	Other   map[string]uint64 `json:"not_telemetry,omitempty"`
 }
 
 // State sums the result up: broken if an objective broke or there is any

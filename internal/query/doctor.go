@@ -19,7 +19,7 @@ type Doctor struct {
 	// When a live collector started.
 	Started model.Time `json:"started,omitzero"`
 	// All of a capture, or all since the collector started.
-	Input Input `json:"input"`
+	Input model.Input `json:"input"`
 	// Only for a live collector.
 	Intake *Intake `json:"intake,omitempty"`
 	// Those with problems first.

@@ -14,7 +14,7 @@ import (
 // Incidents is the objectives and the incidents.
 type Incidents struct {
 	// Only when a capture was read.
-	Input *Input `json:"input,omitempty"`
+	Input *model.Input `json:"input,omitempty"`
 	// With no range, the standings at present or over the whole capture. Otherwise over the range.
 	SLOs      []model.Standing `json:"slos"`
 	Incidents []model.Incident `json:"incidents"`

@@ -18,7 +18,7 @@ type State struct {
 	// SLOs are the standings at present or, for a capture, over all of it.
 	SLOs []model.Standing
 	// Input is set for a capture, and Intake and Totals for a live collector.
-	Input  *Input
+	Input  *model.Input
 	Intake *Intake
 	Totals decode.Totals
 	// Senders may list a sender once for each decoder that has heard it.
@@ -38,20 +38,6 @@ type State struct {
 type Gap struct {
 	model.Span
 	Text string
-}
-
-// Input accounts for what was decoded.
-type Input struct {
-	Packets  uint64 `json:"packets"`
-	Records  uint64 `json:"records"`
-	Rejected uint64 `json:"rejected"`
-	// From gaps in sequence numbers.
-	RecordsLost uint64 `json:"records_lost"`
-	// Records by format.
-	Formats map[string]uint64 `json:"formats,omitempty"`
-	Reasons map[string]uint64 `json:"rejected_by_reason,omitempty"`
-	// Packets that were not telemetry, by what they were.
-	Other map[string]uint64 `json:"not_telemetry,omitempty"`
 }
 
 // NotAllowed is the reason for rejecting a datagram from outside the allowed networks.
@@ -91,11 +77,11 @@ type Finding struct {
 }
 
 // Decoded returns what was decoded, from a capture or live.
-func (s *State) Decoded() Input {
+func (s *State) Decoded() model.Input {
 	if s.Input != nil {
 		return *s.Input
 	}
 	t := s.Totals
-	return Input{Packets: t.Packets, Records: t.Records, Rejected: t.Rejected, RecordsLost: t.RecordsLost,
+	return model.Input{Packets: t.Packets, Records: t.Records, Rejected: t.Rejected, RecordsLost: t.RecordsLost,
 		Formats: t.Formats, Reasons: t.Reasons, Other: t.Other}
 }

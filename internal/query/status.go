@@ -13,8 +13,8 @@ type Status struct {
 	// Broken if the range has an incident or a broken objective, else unknown if one could not be judged or there is no telemetry, else met.
 	State model.State `json:"state"`
 	// The present, or the end of the capture.
-	Now   model.Time `json:"now"`
-	Input *Input     `json:"input,omitempty"`
+	Now   model.Time   `json:"now"`
+	Input *model.Input `json:"input,omitempty"`
 	// Each objective over the range.
 	SLOs []model.Standing `json:"slos"`
 	// Each objective at present. Empty for a capture.

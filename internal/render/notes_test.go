@@ -13,7 +13,7 @@ import (
 
 func resultText(r *pipeline.Result) string {
 	var text strings.Builder
-	r.Input = pipeline.Input{Packets: 1, Records: 1}
+	r.Input = model.Input{Packets: 1, Records: 1}
 	Result(&text, r, false)
 	return strings.Join(strings.Fields(text.String()), " ")
 }
