@@ -14,8 +14,8 @@ type backlog struct {
 	frames []*frame
 	// The first claimed frames are being written, and take no more rows.
 	claimed int
-	// spare is an empty frame with room for what was last written, or nil.
-	spare *frame
+	// spare is emptied frames from the last flush.
+	spare []*frame
 }
 
 // Append implements [store.Writer]. If the disk has fallen too far behind, the
@@ -55,14 +55,31 @@ func appendRows[T any](s *Store, t *table[T], rows []T) {
 
 // newFrame spares a busy table the cost of growing every column anew.
 func (b *backlog) newFrame(l *layout) *frame {
+	if n := len(b.spare); n > 0 {
+		f := b.spare[n-1]
+		b.spare = slices.Delete(b.spare, n-1, n)
+		return f
+	}
 	if n := len(b.frames); n > 0 {
 		return b.frames[n-1].like()
 	}
-	if f := b.spare; f != nil {
-		b.spare = nil
-		return f
-	}
 	return l.newFrame()
+}
+
+// recycle lets go of the frames that were written, and keeps some bytes of them for new rows.
+func (b *backlog) recycle(bytes int) {
+	b.spare = nil
+	for _, f := range slices.Backward(b.frames[:b.claimed]) {
+		if bytes -= f.bytes(); bytes < 0 {
+			break
+		}
+		if f.viewed {
+			f = f.like()
+		}
+		f.reset()
+		b.spare = append(b.spare, f)
+	}
+	b.frames, b.claimed = slices.Delete(b.frames, 0, b.claimed), 0
 }
 
 func (s *Store) flushSoon() {

@@ -67,3 +67,37 @@ func tenMillionRows(b *testing.B, length time.Duration) *Store {
 		len(s.planner().segments), float64(info.Bytes)/(slots*half), spent/(slots*half))
 	return s
 }
+
+// BenchmarkStoringRows takes rows of 20 packets through one merge, as a busy collector does.
+func BenchmarkStoringRows(b *testing.B) {
+	const flows, perSlot, slots = 10_000, 2000, 20 // to a flush
+	var batches []*model.Batch
+	for i := range fanIn * slots {
+		rows := batch(start.Add(time.Duration(i)*100*time.Millisecond), 100*time.Millisecond, i*perSlot%flows, i*perSlot%flows+perSlot)
+		for n := range rows.Flows {
+			for k := range 18 {
+				rows.Flows[n].Delay.Add(time.Duration(13000+model.Mix(uint64(i*perSlot+n), uint64(k))%4096), 1)
+			}
+		}
+		batches = append(batches, rows)
+	}
+	var appending, flushing, merging time.Duration
+	spend := func(on *time.Duration, work func() error) {
+		began := testenv.CPUTime()
+		check(b, work())
+		*on += testenv.CPUTime() - began
+	}
+	for b.Loop() {
+		s := open(b, b.TempDir(), Options{})
+		for i, rows := range batches {
+			if spend(&appending, func() error { return s.Append(rows) }); (i+1)%slots == 0 {
+				spend(&flushing, s.Flush)
+			}
+		}
+		spend(&merging, func() error { return s.Tidy(b.Context()) })
+	}
+	rows := float64(b.N * len(batches) * perSlot)
+	b.ReportMetric(float64(appending)/rows, "append-ns/row")
+	b.ReportMetric(float64(flushing)/rows, "flush-ns/row")
+	b.ReportMetric(float64(merging)/rows, "merge-ns/row")
+}

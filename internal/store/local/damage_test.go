@@ -114,7 +114,7 @@ func TestANewerSegmentIsNotMisread(t *testing.T) {
 	check(t, s.Append(batch(start, time.Second, 0, 1)))
 	w, err := newSegmentWriter(s.dir, s.newSegment(flowTable.layout))
 	check(t, err)
-	w.writer.SetKeyValueMetadata(formatKey, "2")
+	w.format++
 	check(t, w.finish(w.add(s.pending[flowTable.layout].frames[0], 0)))
 	check(t, s.commit(&change{add: []*segment{w.segment}}, nil))
 	if got := total(t, s, everything); got.rows != 1 || !strings.Contains(got.warnings, "newer hopsight") {

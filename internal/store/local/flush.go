@@ -51,10 +51,7 @@ func (s *Store) claim() (*change, map[*layout][]*frame) {
 
 func (s *Store) settle(c *change) {
 	for _, b := range s.pending {
-		if b.claimed > 0 && b.claimed == len(b.frames) {
-			b.spare = b.frames[0].like()
-		}
-		b.frames, b.claimed = slices.Delete(b.frames, 0, b.claimed), 0
+		b.recycle(s.options.MaxPending / 4)
 	}
 	s.windows.settle(c)
 	s.unsaved.settle(c)

@@ -22,6 +22,8 @@ const (
 type frame struct {
 	rows    int
 	columns []column
+	// viewed says that a scan may be reading it, so that it cannot be used again.
+	viewed bool
 }
 
 // column holds values as its kind says. An empty one reads as zeros.
@@ -83,7 +85,10 @@ func (f *frame) reset() {
 }
 
 // view returns the rows that are in the frame now. Appends do not disturb it.
-func (f *frame) view() *frame { return &frame{f.rows, slices.Clone(f.columns)} }
+func (f *frame) view() *frame {
+	f.viewed = true
+	return &frame{rows: f.rows, columns: slices.Clone(f.columns)}
+}
 
 func (f *frame) span(row int) model.Span {
 	return model.Span{Start: model.Time(f.columns[startColumn].int(row)), End: model.Time(f.columns[endColumn].int(row))}

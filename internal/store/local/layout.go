@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/parquet-go/parquet-go"
+
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/store"
 )
@@ -40,6 +42,7 @@ type layout struct {
 	// newSum is nil for a table whose rows are never rolled up.
 	newSum func() rowSum
 	frames sync.Pool
+	empty  func() (*parquet.File, error)
 }
 
 func (l *layout) newFrame() *frame { return &frame{columns: make([]column, len(l.specs))} }
@@ -66,6 +69,7 @@ type table[T any] struct {
 func newTable[T any](name string, fields func(*cursor, *T), add func(to, from *T) bool) *table[T] {
 	t := &table[T]{&layout{name: name}, fields}
 	fields(&cursor{describe: t.layout}, new(T))
+	t.empty = sync.OnceValues(t.emptyFile)
 	if add != nil {
 		t.newSum = func() rowSum { return &sum[T]{table: t, plus: add} }
 	}

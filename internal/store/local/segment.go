@@ -70,12 +70,12 @@ func (g *segment) complaint(err error) string {
 }
 
 func footerChecksum(file io.ReaderAt, size int64) (uint32, error) {
-	var tail [8]byte // the footer's length, and "PAR1"
+	var tail [8]byte // the footer's length, and the magic
 	if _, err := file.ReadAt(tail[:], max(size-8, 0)); err != nil {
 		return 0, errCutShort
 	}
 	length := int64(binary.LittleEndian.Uint32(tail[:])) + 8
-	if length > size || string(tail[4:]) != "PAR1" {
+	if length > size || string(tail[4:]) != parquetMagic {
 		return 0, errCutShort
 	}
 	sum := crc32.NewIEEE()
