@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/analysis"
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
@@ -53,12 +54,29 @@ func secondOfRows(end model.Time, troubled bool) *model.Batch {
 	return b
 }
 
+// judgingCPU is the part of the analyzer's work that more cores cannot share.
+func judgingCPU(d *desk, span model.Span) (cpu time.Duration) {
+	a := analysis.New(analysis.Options{Objectives: d.config.Objectives})
+	for from := span.Start; from < span.End; from = from.Add(10 * time.Second) {
+		ticks, err := d.store.Ticks(d.Context(), model.Span{Start: from, End: from.Add(10 * time.Second)})
+		check(d, err)
+		began := testenv.CPUTime()
+		for _, tick := range ticks {
+			a.Add(&tick.Batch)
+			a.Advance(tick.Now)
+		}
+		cpu += testenv.CPUTime() - began
+	}
+	return cpu
+}
+
 // BenchmarkDiagnosis is for -benchtime 1x.
 func BenchmarkDiagnosis(b *testing.B) {
 	const warmUp = 120
 	cfg, err := config.Parse("config", []byte("slos: [{name: checkout, match: {dst: 10.2.0.0}, latency: {p95: 5ms}}]"))
 	check(b, err)
 	servers, older := clickhousetest.Start(b, 1), *storedRows/benchFlows
+	server := servers[0]
 	now := model.TimeOf(time.Now()).Floor(time.Second).Add(-time.Duration(older) * time.Second)
 	d := newDesk(b, servers, cfg, now)
 	check(b, d.store.Append(secondOfRows(now, false)))
@@ -66,10 +84,12 @@ func BenchmarkDiagnosis(b *testing.B) {
 
 	// The server makes the older history, from copies of that second.
 	database := d.url[strings.LastIndex(d.url, "/")+1:]
-	columns := strings.Fields(servers[0].Query(b, "SELECT name FROM system.columns WHERE database = '"+database+"' AND table = 'flows' AND default_kind = ''"))
+	columns := strings.Fields(server.Query(b, "SELECT name FROM system.columns WHERE database = '"+database+"' AND table = 'flows' AND default_kind = ''"))
 	names := strings.Join(columns, ", ")
-	servers[0].Query(b, fmt.Sprintf("CREATE TABLE %s.seed ENGINE = Memory AS SELECT %s FROM %[1]s.flows", database, names))
-	const together = 25
+	server.Query(b, fmt.Sprintf("CREATE TABLE %s.seed ENGINE = Memory AS SELECT %s FROM %[1]s.flows", database, names))
+	// Merging would take most of the time, and unmerged parts are the slower to read.
+	server.Query(b, "SYSTEM STOP MERGES "+database+".flows")
+	const together = 50
 	for from := 1; from < older; from += together {
 		var values []string
 		for _, c := range columns {
@@ -78,7 +98,8 @@ func BenchmarkDiagnosis(b *testing.B) {
 			}
 			values = append(values, c)
 		}
-		servers[0].Query(b, fmt.Sprintf("INSERT INTO %s.flows (%s) SELECT %s FROM %[1]s.seed ARRAY JOIN range(%[4]d) AS n", database, names, strings.Join(values, ", "), min(together, older-from)))
+		server.Query(b, fmt.Sprintf("INSERT INTO %s.flows (stored, %s) SELECT %d, %s FROM %[1]s.seed ARRAY JOIN range(%[5]d) AS n",
+			database, names, now.Add(time.Duration(from)*time.Second-time.Hour).UTC().Unix()/3600, strings.Join(values, ", "), min(together, older-from)))
 	}
 
 	collector := d.open("one")
@@ -94,31 +115,43 @@ func BenchmarkDiagnosis(b *testing.B) {
 			writing += testenv.CPUTime() - began
 		}
 	}
-	timed := func(unit string, work func()) (cpu time.Duration) {
-		began, used := time.Now(), testenv.CPUTime()
+	// The CPU time is the server's and ours, and holds on a busy machine too.
+	timed := func(name string, work func()) (ours, theirs time.Duration) {
+		began := time.Now()
+		ours, theirs = testenv.CPUTime(), server.CPUTime()
 		work()
-		b.ReportMetric(time.Since(began).Seconds(), unit)
-		return testenv.CPUTime() - used
+		ours, theirs = testenv.CPUTime()-ours, server.CPUTime()-theirs
+		b.ReportMetric(time.Since(began).Seconds(), name+"-s")
+		b.ReportMetric((ours + theirs).Seconds(), name+"-cpu-s")
+		return ours, theirs
 	}
+	perRow := func(name string, cpu time.Duration) {
+		b.ReportMetric(float64(cpu)/(warmUp*benchFlows), name+"-cpu-ns/row")
+	}
+	began, used := d.now, server.CPUTime()
 	write(warmUp, false)
-	b.ReportMetric(float64(writing)/(warmUp*benchFlows), "collector-cpu-ns/row")
+	perRow("collector", writing)
+	perRow("clickhouse-insert", server.CPUTime()-used)
 	d.restart()
-	b.ReportMetric(float64(timed("warm-up-s", d.catchUp))/(warmUp*benchFlows), "analyzer-cpu-ns/row")
+	ours, theirs := timed("warm-up", d.catchUp)
+	perRow("analyzer", ours)
+	perRow("clickhouse-read", theirs)
+	perRow("analyzer-serial", judgingCPU(d, model.Span{Start: began, End: d.now}))
 	write(1, true)
 	write(3, false)
-	timed("diagnosis-s", d.catchUp)
+	timed("diagnosis", d.catchUp)
 	if len(d.incidents) == 0 || len(d.incidents[0].Culprits) != 1 || d.incidents[0].Culprits[0].Src != "10.1.0.100" {
 		b.Fatalf("found %+v", d.incidents)
 	}
 	service := query.New(d.store, d.State)
-	timed("why-s", func() {
+	timed("why", func() {
 		_, err := service.Ask(b.Context(), "incidents/{id}", url.Values{"id": {"1"}})
 		check(b, err)
 	})
-	timed("one-flow-all-history-s", func() {
+	timed("one-flow-all-history", func() {
 		_, err := service.Ask(b.Context(), "flows", url.Values{"filter": {"dst host 10.2.0.0"}, "since": {now.UTC().Format(time.RFC3339)}})
 		check(b, err)
 	})
-	b.Log(servers[0].Query(b, "SELECT count() FROM "+database+".flows"), "rows")
+	b.Log(server.Query(b, "SELECT count() FROM "+database+".flows"), "rows")
 	b.ReportMetric(0, "ns/op")
 }

@@ -26,7 +26,6 @@ type block struct {
 	next   int
 	inList bool
 	paths  map[uint64]*model.Path
-	steps  []model.Step
 }
 
 type mode uint8
@@ -51,6 +50,8 @@ type column struct {
 	// The places reached in data and in ends, and the values passed.
 	at, endsAt int
 	values     uint64
+	// spare is the memory that lists are carved from.
+	spare any
 }
 
 func newBlock[T any](fields func(*block, *T)) *block {
@@ -122,7 +123,6 @@ func (b *block) readFrom(in *bufio.Reader) (more bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	// A query that fails after its first block ends with the error in words.
 	if int(head[0]) != len(b.columns) {
 		return false, fmt.Errorf("%w: %s", errAnswer, serverText(in))
 	}

@@ -35,9 +35,17 @@ func number[T integer](b *block, name string, r roll, v *T) {
 		c.data = le.AppendUint64(c.data, uint64(*v))[:len(c.data)+size]
 	case reading:
 		c := b.take()
-		var word [8]byte
-		c.at += copy(word[:size], c.data[c.at:])
-		*v = T(le.Uint64(word[:]))
+		switch data := c.data[c.at:]; size {
+		case 1:
+			*v = T(data[0])
+		case 2:
+			*v = T(le.Uint16(data))
+		case 4:
+			*v = T(le.Uint32(data))
+		default:
+			*v = T(le.Uint64(data))
+		}
+		c.at += size
 	case defining:
 		kind := fmt.Sprint("UInt", 8*size)
 		if ^T(0) < 0 {
@@ -108,7 +116,7 @@ func addr(b *block, name string, r roll, v *model.Addr) {
 
 func node(b *block, name string, r roll, v *model.Node) { addr(b, name, r, (*model.Addr)(v)) }
 
-// list stores a slice as one array for each field. Reading reuses its memory.
+// list stores a slice as one array for each field. Reading reuses its memory, if it has any.
 func list[E any](b *block, v *[]E, fields func(*block, *E)) {
 	if b.mode == defining {
 		first := len(b.columns)
@@ -119,8 +127,11 @@ func list[E any](b *block, v *[]E, fields func(*block, *E)) {
 	}
 	first, c := b.next, b.columns[b.next]
 	if b.mode == reading {
-		n := c.nextLength()
-		*v = slices.Grow((*v)[:0], n)[:n]
+		if n := c.nextLength(); n <= cap(*v) {
+			*v = (*v)[:n]
+		} else {
+			*v = carve[E](c, n)
+		}
 	}
 	for i := range *v {
 		b.next = first
@@ -131,6 +142,32 @@ func list[E any](b *block, v *[]E, fields func(*block, *E)) {
 		for _, each := range b.columns[first:b.next] {
 			each.ends = le.AppendUint64(each.ends, c.values)
 		}
+	}
+}
+
+// carve cuts a list from memory that many share, which spares an allocation for each row.
+func carve[E any](c *column, n int) []E {
+	const together = 1024
+	spare, _ := c.spare.(*[]E)
+	if spare == nil {
+		spare = new([]E)
+		c.spare = spare
+	}
+	if len(*spare) < n {
+		*spare = make([]E, max(n, min(together, n*len(c.ends)/8)))
+	}
+	list := (*spare)[:n:n]
+	*spare = (*spare)[n:]
+	return list
+}
+
+// skipList passes over a list of values that have a fixed size.
+func (b *block) skipList() {
+	first := b.columns[b.next]
+	n := first.nextLength()
+	for range first.group {
+		c := b.take()
+		c.at += n * c.size
 	}
 }
 
@@ -154,22 +191,23 @@ const maxSharedPaths = 1 << 16
 // path stores no path as the id 0.
 func path(b *block, names *pathColumns, v **model.Path) {
 	var p model.Path
-	if b.mode == reading {
-		p.Steps = b.steps
-	} else if *v != nil {
+	if b.mode == writing && *v != nil {
 		p = **v
 	}
 	number(b, names.id, key, &p.ID)
 	flag(b, names.partial, &p.Partial)
+	if b.mode == reading {
+		if *v = b.paths[p.ID]; *v != nil || p.ID == 0 {
+			b.skipList()
+			return
+		}
+	}
 	list(b, &p.Steps, func(b *block, s *model.Step) {
 		node(b, names.nodes, same, &s.Node)
 		number(b, names.in, same, &s.In)
 		number(b, names.out, same, &s.Out)
 	})
-	if b.mode != reading {
-		return
-	}
-	if b.steps, *v = p.Steps, b.paths[p.ID]; *v == nil && p.ID != 0 {
+	if b.mode == reading {
 		if b.paths == nil || len(b.paths) >= maxSharedPaths {
 			b.paths = map[uint64]*model.Path{}
 		}

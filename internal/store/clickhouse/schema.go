@@ -57,6 +57,14 @@ func schema() []string {
 		fmt.Sprintf("INSERT INTO {db}.schema_version VALUES (%d)", schemaVersion))
 }
 
+func tableNames() []string {
+	names := []string{"batches", "notes"}
+	for _, l := range slices.Concat(recordTables, verdictTables) {
+		names = append(names, l.name)
+	}
+	return names
+}
+
 // prepare makes what is missing of the schema. Any number of processes may do so at once.
 func (s *shard) prepare(ctx context.Context) error {
 	if s.ready.Load() {
@@ -69,6 +77,9 @@ func (s *shard) prepare(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	if err := s.chooseSettings(ctx); err != nil {
+		return err
+	}
 	tables, err := rowsOf(ctx, s, request{sql: "SELECT name FROM system.tables WHERE database = '" + s.address.database + "'"},
 		func(b *block, name *string) { text(b, "name", name) })
 	var version uint64
@@ -81,7 +92,7 @@ func (s *shard) prepare(ctx context.Context) error {
 	case version > schemaVersion:
 		return &Error{s.host, true, fmt.Errorf("the database %s has schema %d, from a newer hopsight than this one, which knows %d",
 			s.address.database, version, schemaVersion)}
-	case version < schemaVersion:
+	case version < schemaVersion || slices.ContainsFunc(tableNames(), func(name string) bool { return !slices.Contains(tables, name) }):
 		if err := s.create(ctx); err != nil {
 			return err
 		}

@@ -50,8 +50,11 @@ func (s *Store) sendAll(ctx context.Context) error {
 		if e == nil {
 			return nil
 		}
-		err := s.send(ctx, b, e.doubted)
-		if s.spool.done(e, err == nil); ctx.Err() == nil {
+		repeat, err := s.send(ctx, b, e.doubted)
+		if s.spool.done(e, err == nil); repeat {
+			s.spool.doubtOldest()
+		}
+		if ctx.Err() == nil {
 			s.noteSending(err)
 		}
 		if err != nil {
@@ -69,45 +72,43 @@ func (s *Store) noteSending(err error) {
 	}
 }
 
-func (s *Store) send(ctx context.Context, b *batch, doubted bool) error {
+// send reports a repeat if no record of the batch was news.
+func (s *Store) send(ctx context.Context, b *batch, doubted bool) (repeat bool, err error) {
+	repeat = doubted
 	if b.Host != "" {
 		at := max(0, slices.IndexFunc(s.shards, func(sh *shard) bool { return sh.host == b.Host }))
-		if err := onEach(ctx, s.shards[at:at+1], func(ctx context.Context, sh *shard) error { return sh.store(ctx, b, doubted) }); err != nil {
-			return err
-		}
+		err = onEach(ctx, s.shards[at:at+1], func(ctx context.Context, sh *shard) (err error) {
+			if doubted {
+				repeat, err = sh.holds(ctx, &b.Receipt, "batches", fmt.Sprint("until_ns = ", int64(b.Receipt.Clock.End)))
+			}
+			if repeat || err != nil {
+				return err
+			}
+			return sh.store(ctx, b, doubted)
+		})
 	}
 	// These replace themselves, so sending one twice does no harm.
-	for _, p := range b.Verdicts {
-		if err := onEach(ctx, s.shards[:1], func(ctx context.Context, sh *shard) error { return sh.insert(ctx, p, "") }); err != nil {
-			return err
-		}
+	for i := 0; i < len(b.Verdicts) && err == nil; i++ {
+		err = onEach(ctx, s.shards[:1], func(ctx context.Context, sh *shard) error { return sh.insert(ctx, b.Verdicts[i], "") })
 	}
-	return nil
+	return repeat, err
 }
 
 // store inserts a batch's records and then its receipt. If an earlier attempt
 // may have got some way, it inserts only what is missing.
 func (s *shard) store(ctx context.Context, b *batch, doubted bool) error {
 	r := &b.Receipt
-	// A question shares its insert's id, so it fails while that still runs.
-	id := fmt.Sprintf("hopsight-%016x-%d-", r.Writer, r.Batch)
-	has := func(table, where string) (bool, error) {
-		if !doubted {
-			return false, nil
-		}
-		n, err := s.number(ctx, request{id: id + table, sql: fmt.Sprintf("SELECT count() FROM {db}.%s WHERE %s AND writer = %d AND batch = %d", table, where, r.Writer, r.Batch)})
-		return n > 0, err
-	}
-	if found, err := has("batches", fmt.Sprint("until_ns = ", int64(r.Clock.End))); found || err != nil {
-		return err
-	}
 	if doubted {
 		pause(ctx, settleTime)
 	}
 	for _, p := range b.Records {
-		found, err := has(p.Table, ticked(model.Span{Start: r.Clock.Start, End: r.Clock.End + 1}))
+		var found bool
+		var err error
+		if doubted {
+			found, err = s.holds(ctx, r, p.Table, ticked(model.Span{Start: r.Clock.Start, End: r.Clock.End + 1}))
+		}
 		if !found && err == nil {
-			err = s.insert(ctx, p, id+p.Table)
+			err = s.insert(ctx, p, r.queryID(p.Table))
 		}
 		if err != nil {
 			return err
@@ -117,6 +118,17 @@ func (s *shard) store(ctx context.Context, b *batch, doubted bool) error {
 	receipt(one.startRow(), r)
 	one.rows++
 	return s.insert(ctx, newPiece("batches", one), "")
+}
+
+func (r *Receipt) queryID(table string) string {
+	return fmt.Sprintf("hopsight-%016x-%d-%s", r.Writer, r.Batch, table)
+}
+
+// holds reports whether a table has a batch. The question shares its insert's id, so it fails while that still runs.
+func (s *shard) holds(ctx context.Context, r *Receipt, table, where string) (bool, error) {
+	sql := fmt.Sprintf("SELECT count() FROM {db}.%s WHERE %s AND writer = %d AND batch = %d", table, where, r.Writer, r.Batch)
+	n, err := s.number(ctx, request{id: r.queryID(table), sql: sql})
+	return n > 0, err
 }
 
 func (s *shard) insert(ctx context.Context, p piece, id string) error {

@@ -5,10 +5,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -16,16 +15,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/hopsight/hopsight/internal/model"
-	"github.com/hopsight/hopsight/internal/store"
 )
 
 const (
 	dialTimeout = 5 * time.Second
 	// requestTimeout is for what is small. A scan lasts as long as its caller allows.
 	requestTimeout = 30 * time.Second
-	maxErrorBytes  = 600
 )
 
 // shard is one server, spoken to over HTTP: the one protocol that old and new
@@ -38,24 +33,9 @@ type shard struct {
 	ready     atomic.Bool
 	preparing sync.Mutex
 	held      heldSpan
+	// settings go with every request, and undo what the user's profile has that would do harm.
+	settings atomic.Pointer[url.Values]
 }
-
-// Error is a failure of one server.
-type Error struct {
-	Host string
-	// Refused says that the server, or its certificate, was the trouble, and not the way to it.
-	Refused bool
-	Err     error
-}
-
-func (e *Error) Error() string {
-	if e.Refused {
-		return fmt.Sprintf("ClickHouse at %s: %v", e.Host, e.Err)
-	}
-	return fmt.Sprintf("ClickHouse at %s does not answer: %v", e.Host, e.Err)
-}
-
-func (e *Error) Unwrap() []error { return []error{e.Err, store.ErrUnavailable} }
 
 func newShards(a *address) []*shard {
 	client := &http.Client{
@@ -79,10 +59,15 @@ type request struct {
 	// id, if set, makes the server refuse it while another with that id runs.
 	id   string
 	data []byte
+	// reads says that it changes nothing, and plain that it goes without our settings.
+	reads, plain bool
 }
 
 func (s *shard) post(ctx context.Context, r request) (io.ReadCloser, error) {
 	sql, params := strings.ReplaceAll(r.sql, "{db}", "`"+s.address.database+"`"), url.Values{}
+	if settings := s.settings.Load(); settings != nil && !r.plain {
+		maps.Copy(params, *settings)
+	}
 	if r.id != "" {
 		params.Set("query_id", r.id)
 	}
@@ -102,35 +87,20 @@ func (s *shard) post(ctx context.Context, r request) (io.ReadCloser, error) {
 	if a := s.address; a.user != "" || a.password != "" {
 		req.SetBasicAuth(cmp.Or(a.user, "default"), a.password)
 	}
+	if r.reads && r.id == "" {
+		// This sends no header. It has net/http ask again if a kept connection closes under the request.
+		req.Header["Idempotency-Key"] = nil
+	}
 	resp, err := s.client.Do(req)
 	if err != nil {
 		return nil, s.failure(ctx, err)
 	}
-	if resp.StatusCode != http.StatusOK {
+	// A server that sends its progress in headers has said 200 before it fails.
+	if resp.StatusCode != http.StatusOK || cmp.Or(resp.Header.Get("X-ClickHouse-Exception-Code"), "0") != "0" {
 		defer resp.Body.Close()
-		text := serverText(resp.Body)
-		if strings.HasPrefix(text, "Code: 60") || strings.HasPrefix(text, "Code: 81") {
-			s.ready.Store(false) // a table or the database has gone
-		}
-		return nil, &Error{s.host, resp.StatusCode <= http.StatusInternalServerError, fmt.Errorf("%s: %s", resp.Status, text)}
+		return nil, s.objection(resp.StatusCode, serverText(resp.Body))
 	}
 	return resp.Body, nil
-}
-
-func (s *shard) failure(ctx context.Context, err error) error {
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return ctx.Err()
-	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // without the URL, which holds the statement
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return &Error{s.host, untrusted || errors.Is(err, http.ErrSchemeMismatch), err}
-}
-
-func serverText(r io.Reader) string {
-	text, _ := io.ReadAll(io.LimitReader(r, maxErrorBytes)) // any part of it helps
-	return model.Printable(strings.Join(strings.Fields(string(text)), " "))
 }
 
 // exec runs a statement that gives no rows.
@@ -140,30 +110,29 @@ func (s *shard) exec(ctx context.Context, r request) error {
 		return err
 	}
 	defer body.Close()
+	// A server may cut the connection after an error's text.
 	switch text, err := io.ReadAll(io.LimitReader(body, maxErrorBytes)); {
+	case len(bytes.TrimSpace(text)) > 0:
+		return s.objection(http.StatusOK, serverText(bytes.NewReader(text)))
 	case err != nil:
 		return s.failure(ctx, err)
-	case len(bytes.TrimSpace(text)) > 0:
-		return &Error{s.host, true, errors.New(serverText(bytes.NewReader(text)))}
 	}
 	return nil
 }
 
 // query calls each for every block of a SELECT's answer, which must have b's columns.
 func (s *shard) query(ctx context.Context, r request, b *block, each func() error) error {
-	r.sql += " FORMAT Native"
+	r.sql, r.reads = r.sql+" FORMAT Native", true
 	body, err := s.post(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	for in := bufio.NewReaderSize(body, 64<<10); ; {
-		switch more, err := b.readFrom(in); {
-		case errors.Is(err, errAnswer):
-			return &Error{s.host, true, err}
-		case err != nil:
-			return s.failure(ctx, err)
-		case !more:
+	answer := &tail{Reader: body}
+	for in := bufio.NewReaderSize(answer, 64<<10); ; {
+		if more, err := b.readFrom(in); err != nil {
+			return s.brokenOff(ctx, answer, err)
+		} else if !more {
 			return nil
 		}
 		if err := each(); err != nil {

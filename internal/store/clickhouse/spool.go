@@ -67,7 +67,7 @@ func openSpool(dir string, maxBytes int64, warn func(string, error)) (*spool, er
 		if info, err := file.Info(); filepath.Ext(file.Name()) == ".tmp" {
 			_ = os.Remove(filepath.Join(dir, file.Name()))
 		} else if err == nil {
-			// Batches go in order, so only the first can have been on its way.
+			// Batches go in order, so none after one that is new can have been on its way.
 			e.size, e.doubted = info.Size(), len(s.queue) == 0
 			s.queue, s.last, s.bytes = append(s.queue, e), e.number, s.bytes+e.size
 		}
@@ -163,6 +163,16 @@ func (s *spool) done(e *entry, sent bool) {
 	s.mu.Unlock()
 	if sent && onDisk {
 		s.discard(e)
+	}
+}
+
+// doubtOldest follows a batch that had been stored before. A power cut can
+// bring back many files that were removed, so the next may have been too.
+func (s *spool) doubtOldest() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.queue) > 0 && s.queue[0].batch == nil {
+		s.queue[0].doubted = true
 	}
 }
 

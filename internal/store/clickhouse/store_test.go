@@ -1,22 +1,17 @@
 package clickhouse_test
 
 import (
-	"bytes"
-	"context"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"log"
-	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -114,31 +109,14 @@ func expectSample(t *testing.T, s store.Reader, batches int, step time.Duration)
 
 const flowsInBatch = 6
 
-// proxyTo reads a request whole before passing it on. Go's server closes the
-// body once the answer begins, and a proxy still reading it cuts the answer off.
-func proxyTo(s *clickhousetest.Server, inspect func(*http.Response) error) http.Handler {
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.Host})
-	proxy.ErrorLog, proxy.Transport = log.New(io.Discard, "", 0), &http.Transport{DisableKeepAlives: true}
-	proxy.ModifyResponse = inspect
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(r.Body)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadGateway)
-			return
-		}
-		r = r.Clone(r.Context())
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		proxy.ServeHTTP(w, r)
-	})
-}
-
 // The cases share two servers, which take a while to start.
 func TestOnTwoShards(t *testing.T) {
 	servers := clickhousetest.Start(t, 2)
 	for name, test := range map[string]func(*testing.T, []*clickhousetest.Server){
 		"conformance": testConformance, "filters": testFilters, "roll-ups and retention": testTidy, "lost answers": testLostAnswers,
 		"spool cap": testSpoolCap, "credentials and TLS": testAccess, "newer schema": testNewerSchema, "reading back": testReadingBack,
-		"killed": testKilled,
+		"killed": testKilled, "errors after status 200": testLateErrors, "a profile's limits": testProfile, "dropped tables": testDropped,
+		"spool after a power cut": testRevivedSpool, "ticks stored twice": testTicksStoredTwice,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, servers) })
 	}
@@ -150,6 +128,7 @@ func testConformance(t *testing.T, servers []*clickhousetest.Server) {
 		address, _ = clickhousetest.NewURL(servers...)
 		return open(t, address, clickhouse.Options{})
 	}, func(t *testing.T, s store.Store) store.Store {
+		check(t, s.(*clickhouse.Store).Flush(t.Context())) // Close waits only a few seconds
 		check(t, s.(*clickhouse.Store).Close())
 		return open(t, address, clickhouse.Options{})
 	})
@@ -224,97 +203,6 @@ func testTidy(t *testing.T, servers []*clickhousetest.Server) {
 	}
 }
 
-// An insert can succeed and its answer be lost, at any table of a batch.
-func testLostAnswers(t *testing.T, servers []*clickhousetest.Server) {
-	var inserts, lost atomic.Int64
-	proxy := proxyTo(servers[0], func(r *http.Response) error {
-		if strings.HasPrefix(r.Request.URL.Query().Get("query"), "INSERT") && inserts.Add(1)%5 == 1 {
-			lost.Add(1)
-			return errors.New("lost")
-		}
-		return nil
-	})
-	front := httptest.NewServer(proxy)
-	defer front.Close()
-	direct, database := clickhousetest.NewURL(servers[0])
-	reader := open(t, direct, clickhouse.Options{})
-	servers[0].Query(t, "SYSTEM STOP MERGES "+database+".flows") // or the engine would hide a repeat
-	s := open(t, "clickhouse://"+front.Listener.Addr().String()+"/"+database, clickhouse.Options{FlushEvery: time.Hour})
-	for n := range 5 {
-		fill(t, s, n, n+1)
-		eventually(t, "the batch is stored", func() bool { return s.Flush(t.Context()) == nil })
-	}
-	if expectSample(t, reader, 5, 0); lost.Load() != 6 || inserts.Load() != 30 {
-		t.Errorf("%d inserts, of which %d lost their answer; want 30 and 6", inserts.Load(), lost.Load())
-	}
-}
-
-func testKilled(t *testing.T, servers []*clickhousetest.Server) {
-	address, _ := clickhousetest.NewURL(servers...)
-	o := clickhouse.Options{Name: "one", Dir: t.TempDir(), FlushEvery: 20 * time.Millisecond, Patient: true}
-	s, reader := open(t, address, o), open(t, address, clickhouse.Options{})
-	fill(t, s, 0, 10)
-	check(t, s.Flush(t.Context()))
-	servers[1].Kill()
-	err := reader.Flows(t.Context(), store.Scan{Span: store.Always}, func(*model.FlowRow) error { return nil })
-	if !errors.Is(err, store.ErrUnavailable) || !strings.Contains(err.Error(), servers[1].Host) {
-		t.Errorf("with a shard down, a scan gave %v", err)
-	}
-	next := 10
-	eventually(t, "several batches are on disk", func() bool {
-		fill(t, s, next, next+1)
-		next++
-		files, _ := filepath.Glob(filepath.Join(o.Dir, "*.batch"))
-		return len(files) >= 3 && s.Backlog().Away != nil
-	})
-	check(t, s.Close())
-	s = open(t, address, o) // while it is still away
-	fill(t, s, next, next+5)
-	servers[1].Restart(t)
-	eventually(t, "the spool is sent", func() bool { return s.Flush(t.Context()) == nil })
-	expectSample(t, reader, next+5, 0)
-	if files, _ := os.ReadDir(o.Dir); len(files) > 0 || s.Backlog().Shed > 0 {
-		t.Errorf("%d files are left, and the backlog is %+v", len(files), s.Backlog())
-	}
-}
-
-func testSpoolCap(t *testing.T, servers []*clickhousetest.Server) {
-	var away atomic.Bool
-	proxy := proxyTo(servers[0], nil)
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if away.Load() {
-			http.Error(w, "away", http.StatusServiceUnavailable)
-		} else {
-			proxy.ServeHTTP(w, r)
-		}
-	}))
-	defer front.Close()
-	_, database := clickhousetest.NewURL()
-	o := clickhouse.Options{Dir: t.TempDir(), SpoolBytes: 20_000, FlushEvery: 5 * time.Millisecond}
-	address := "clickhouse://" + front.Listener.Addr().String() + "/" + database
-	s := open(t, address, o)
-	away.Store(true)
-	const batches, recordsInBatch = 20, 5 * flowsInBatch
-	for n := range batches {
-		fill(t, s, n, n+1)
-		_ = s.Flush(t.Context())
-	}
-	check(t, s.Close())
-	b := s.Backlog()
-	if b.Shed == 0 || b.Bytes > o.SpoolBytes || b.ShedSpan.Start > storetest.Start.Add(2*storetest.Slot) {
-		t.Fatalf("the backlog is %+v", b)
-	}
-	files, _ := filepath.Glob(filepath.Join(o.Dir, "*-30.batch"))
-	check(t, os.WriteFile(files[1], []byte("damaged"), 0o600))
-	away.Store(false)
-	s = open(t, address, o)
-	rows := 0
-	check(t, s.Flows(t.Context(), store.Scan{Span: store.Always}, func(*model.FlowRow) error { rows++; return nil }))
-	if shed := int(b.Shed + s.Backlog().Shed); s.Backlog().Shed != recordsInBatch || 5*rows+shed != batches*recordsInBatch {
-		t.Errorf("%d flow rows were stored and %d records shed, of %d records", rows, shed, batches*recordsInBatch)
-	}
-}
-
 func testAccess(t *testing.T, servers []*clickhousetest.Server) {
 	front := httptest.NewUnstartedServer(proxyTo(servers[0], nil))
 	front.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -351,7 +239,7 @@ func testNewerSchema(t *testing.T, servers []*clickhousetest.Server) {
 	address, database := clickhousetest.NewURL(servers[0])
 	open(t, address, clickhouse.Options{})
 	servers[0].Query(t, "INSERT INTO "+database+".schema_version VALUES (99)")
-	if _, err := clickhouse.Open(context.Background(), address, clickhouse.Options{Patient: true}); err == nil || !strings.Contains(err.Error(), "newer hopsight") {
+	if err := refusal(t, address); !strings.Contains(err.Error(), "newer hopsight") {
 		t.Errorf("a newer schema gave %v", err)
 	}
 }

@@ -148,13 +148,17 @@ func (s *Store) rollHour(ctx context.Context, sh *shard, l *layout, step time.Du
 	for i := range columns {
 		columns[i] = fmt.Sprint("c", i)
 	}
+	// Sums that an earlier roll-up made may be kept, and the engine merges rows with one stamp.
+	s.mu.Lock()
+	batch := s.nextVersion()
+	s.mu.Unlock()
 	insert := fmt.Sprintf("INSERT INTO {db}.%s (stored, %s) ", work, names)
 	for _, sql := range []string{
 		"DROP TABLE IF EXISTS {db}." + work,
 		l.create(work),
 		insert + fmt.Sprintf("SELECT stored, %s FROM {db}.%s WHERE stored = %d AND (%s)", names, l.name, hour, fine),
 		insert + fmt.Sprintf("SELECT toUInt32(%d), toUInt64(0), toUInt64(%d), rowNumberInAllBlocks(), latest, %s FROM (%s)",
-			hour, step/time.Second, strings.Join(columns, ", "), sums),
+			hour, batch, strings.Join(columns, ", "), sums),
 		fmt.Sprintf("ALTER TABLE {db}.%s REPLACE PARTITION %d FROM {db}.%s", l.name, hour, work),
 		"DROP TABLE {db}." + work,
 	} {

@@ -3,6 +3,7 @@
 package clickhousetest
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,26 +20,30 @@ import (
 	"github.com/hopsight/hopsight/internal/testenv"
 )
 
-// User and Password are an account besides the default one, which has no password.
+// Accounts besides the default one. Only User has a password.
 const (
 	User     = "hop"
 	Password = "p@ss/w:rd"
+	// Limited's queries stop after 10,000 rows, and give no error.
+	Limited = "limited"
 )
 
 const serverConfig = `<yandex>
 <logger><level>warning</level><console>1</console></logger>
-<listen_host>127.0.0.1</listen_host><http_port>%s</http_port>
+<listen_host>%s</listen_host><http_port>%s</http_port>
 <path>%s/data/</path><users_config>users.xml</users_config><default_profile>default</default_profile>
 <mark_cache_size>67108864</mark_cache_size><uncompressed_cache_size>0</uncompressed_cache_size><timezone>UTC</timezone>
 </yandex>`
 
 const usersConfig = `<yandex>
 <profiles><default><max_threads>2</max_threads><background_pool_size>2</background_pool_size>
-<background_schedule_pool_size>1</background_schedule_pool_size><max_memory_usage>4000000000</max_memory_usage></default></profiles>
+<background_schedule_pool_size>1</background_schedule_pool_size><max_memory_usage>4000000000</max_memory_usage></default>
+<limited><max_rows_to_read>10000</max_rows_to_read><read_overflow_mode>break</read_overflow_mode></limited></profiles>
 <quotas><default/></quotas>
 <users>
 <default><password/><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota></default>
 <` + User + `><password>` + Password + `</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota></` + User + `>
+<` + Limited + `><password/><networks><ip>127.0.0.1</ip></networks><profile>limited</profile><quota>default</quota></` + Limited + `>
 </users>
 </yandex>`
 
@@ -52,24 +58,22 @@ type Server struct {
 // Start returns servers that answer, or skips the test if ClickHouse is not installed.
 func Start(t testing.TB, n int) []*Server {
 	t.Helper()
-	program := "/usr/sbin/clickhouse-server" // Debian's, which is not on a user's PATH
-	if _, err := os.Stat(program); err != nil {
+	program, err := exec.LookPath("clickhouse-server")
+	if err != nil {
+		program, err = exec.LookPath("/usr/sbin/clickhouse-server") // Debian's, which is not on a user's PATH
+	}
+	if err != nil {
 		program = testenv.Program(t, "clickhouse-server")
 	}
 	var all []*Server
 	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		s := &Server{Host: listener.Addr().String(), program: program, dir: newFolder(t)}
-		_, port, _ := net.SplitHostPort(s.Host)
-		for name, text := range map[string]string{"config.xml": fmt.Sprintf(serverConfig, port, s.dir), "users.xml": usersConfig} {
+		s := &Server{Host: testenv.FreeAddr(t), program: program, dir: newFolder(t)}
+		host, port, _ := net.SplitHostPort(s.Host)
+		for name, text := range map[string]string{"config.xml": fmt.Sprintf(serverConfig, host, port, s.dir), "users.xml": usersConfig} {
 			if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
 				t.Fatal(err)
 			}
 		}
-		_ = listener.Close()
 		t.Cleanup(s.Kill)
 		s.Restart(t)
 		all = append(all, s)
@@ -110,6 +114,19 @@ func (s *Server) Kill() {
 	s.process = nil
 }
 
+// CPUTime returns what the server has used so far, or 0 where there is no /proc.
+func (s *Server) CPUTime() time.Duration {
+	const userField, tick = 11, 10 * time.Millisecond
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.process.Process.Pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) < userField+2 {
+		return 0
+	}
+	user, _ := strconv.Atoi(fields[userField])
+	system, _ := strconv.Atoi(fields[userField+1])
+	return time.Duration(user+system) * tick
+}
+
 // Query returns a statement's answer as tab-separated text.
 func (s *Server) Query(t testing.TB, sql string) string {
 	t.Helper()
@@ -121,7 +138,7 @@ func (s *Server) Query(t testing.TB, sql string) string {
 }
 
 func (s *Server) ask(sql string) (string, error) {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Minute}
 	resp, err := client.Post("http://"+s.Host, "text/plain", strings.NewReader(sql))
 	if err != nil {
 		return "", err
