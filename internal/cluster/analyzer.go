@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -59,6 +60,7 @@ type Analyzer struct {
 	// clock is the next tick to judge, or 0 until a collector has spoken. Ticks
 	// before resumeAt were judged by an earlier run, and only warm this one up.
 	clock, resumeAt, saved model.Time
+	claim                  claim
 	// windows and incidents are in the store's queue, and not yet announced.
 	windows   []model.Window
 	incidents []model.Incident
@@ -74,7 +76,7 @@ type Analyzer struct {
 func New(ctx context.Context, o Options) (*Analyzer, error) {
 	a := &Analyzer{options: o, config: o.Config, settings: o.Settings, roster: newRoster(o.Log)}
 	a.analysis = analysis.New(analysis.Options{Objectives: o.Config.Objectives, Names: o.Config, OnIncident: a.found, OnWindow: a.judged})
-	a.seen.started = o.Now()
+	a.seen.started, a.claim.run = o.Now(), rand.Uint64()
 	if err := a.resume(ctx); err != nil {
 		return nil, err
 	}
@@ -136,7 +138,7 @@ func (a *Analyzer) step(ctx context.Context) (more bool, err error) {
 	}
 	history, now := a.options.Store, a.options.Now()
 	earliest := cmp.Or(a.clock, now.Add(-maxCatchUp))
-	newest, err := history.Newest(ctx, earliest)
+	newest, err := history.Newest(ctx, model.Span{Start: earliest, End: now.Add(maxAhead)})
 	if err != nil {
 		return false, err
 	}

@@ -25,6 +25,7 @@ type desk struct {
 	*cluster.Analyzer
 	url       string
 	config    *config.Config
+	settings  config.Serve
 	store     *clickhouse.Store
 	now       model.Time
 	incidents []model.Incident
@@ -53,7 +54,7 @@ func (d *desk) open(name string) *clickhouse.Store {
 func (d *desk) restart() {
 	var err error
 	d.Analyzer, err = cluster.New(d.Context(), cluster.Options{
-		Store: d.store, Config: d.config, Output: d, Now: func() model.Time { return d.now }, Log: slog.New(slog.DiscardHandler),
+		Store: d.store, Config: d.config, Settings: d.settings, Output: d, Now: func() model.Time { return d.now }, Log: slog.New(slog.DiscardHandler),
 	})
 	check(d, err)
 }
@@ -163,4 +164,11 @@ func TestTheAnalyzerOnStoredRows(t *testing.T) {
 			t.Errorf("%d windows in the gap, and the incidents are\n%s", unknown, gist(d.incidents))
 		}
 	})
+
+	calm := simulate(t, strings.NewReplacer("duration: 6s", "duration: 32s", ", loss: 1%", "").Replace(healthy), sim.INTMD)
+	for name, test := range map[string]func(*desk, *run, func(float64) model.Time){
+		"retired": testRetired, "a clock far ahead": testClockAhead, "one name twice": testOneNameTwice, "two analyzers": testTwoAnalyzers,
+	} {
+		t.Run(name, func(t *testing.T) { test(newDesk(t, servers, calm.config, at(0)), calm, at) })
+	}
 }

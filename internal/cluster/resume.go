@@ -25,17 +25,51 @@ const (
 
 // checkpoint is all that the rows and the incidents cannot give back.
 type checkpoint struct {
+	Run     uint64             `json:"run"`
 	Clock   model.Time         `json:"clock"`
 	LastID  uint64             `json:"last_id"`
 	Members map[string]*member `json:"members"`
 	Gaps    []*gap             `json:"gaps"`
 }
 
+// claim is how an analyzer notices another: by a checkpoint that is not its own.
+type claim struct {
+	run uint64
+	// checked is when it last looked, and contested when it last found one.
+	checked, contested model.Time
+}
+
+func (a *Analyzer) lookForRival(ctx context.Context) error {
+	now := a.options.Now()
+	if a.saved == a.resumeAt || now.Sub(a.claim.checked) < ReportEvery { // at first it is the last run's
+		return nil
+	}
+	c, err := a.load(ctx)
+	if a.claim.checked = now; err == nil && c.Run != 0 && c.Run != a.claim.run {
+		a.claim.contested = now
+	}
+	return err
+}
+
+func (a *Analyzer) load(ctx context.Context) (checkpoint, error) {
+	c := checkpoint{Members: map[string]*member{}}
+	notes, err := a.options.Store.Recall(ctx, checkpointName)
+	if text, found := notes[checkpointName]; found && err == nil {
+		if err := json.Unmarshal([]byte(text), &c); err != nil {
+			return c, fmt.Errorf("the analyzer's row in the table notes cannot be read: %w", err)
+		}
+	}
+	return c, err
+}
+
 func (a *Analyzer) save(ctx context.Context) error {
 	if a.clock <= a.saved {
 		return nil
 	}
-	c := checkpoint{a.clock, a.ledger.lastID, map[string]*member{}, a.roster.gaps}
+	if err := a.lookForRival(ctx); err != nil {
+		return err
+	}
+	c := checkpoint{a.claim.run, a.clock, a.ledger.lastID, map[string]*member{}, a.roster.gaps}
 	for name, m := range a.roster.members {
 		if c.Members[name] = new(*m); !m.absent {
 			c.Members[name].View = nil // it is long, and warming up finds it again
@@ -52,17 +86,11 @@ func (a *Analyzer) save(ctx context.Context) error {
 }
 
 func (a *Analyzer) resume(ctx context.Context) error {
-	notes, err := a.options.Store.Recall(ctx, checkpointName)
+	c, err := a.load(ctx)
 	if err != nil {
 		return err
 	}
-	c := checkpoint{Members: a.roster.members}
-	if text, found := notes[checkpointName]; found {
-		if err := json.Unmarshal([]byte(text), &c); err != nil {
-			return fmt.Errorf("the analyzer's row in the table notes cannot be read: %w", err)
-		}
-	}
-	a.roster.gaps = c.Gaps
+	a.roster.members, a.roster.gaps = c.Members, c.Gaps
 	a.roster.forgive()
 	var recent []model.Incident
 	from := c.Clock

@@ -37,6 +37,8 @@ type member struct {
 	// falling it is catching up, and is waited for until grace.
 	least time.Duration
 	grace model.Time
+	// doubled is the last tick at which two collectors had its name.
+	doubled model.Time
 }
 
 // roster knows which collectors there are, which to wait for, and when any was missing.
@@ -63,8 +65,10 @@ func (r *roster) forgive() {
 func (r *roster) hear(newest map[string]clickhouse.Receipt, judged, now model.Time) {
 	for name, receipt := range newest {
 		m := r.members[name]
-		if m == nil && len(r.members) < maxMembers {
-			m = &member{Began: receipt.Began, least: math.MaxInt64}
+		if m == nil && len(r.members) < maxMembers && !r.isRetired(name, receipt.Clock.End, judged, now) {
+			if m = (&member{Began: receipt.Began, least: math.MaxInt64}); m.Began.Sub(now) > farBehind {
+				m.Began = now // it has a share already, whatever its clock says
+			}
 			if r.members[name] = m; judged.Sub(m.Began) > firstWord && receipt.Clock.End > judged {
 				r.addGap(name, missing, model.Span{Start: m.Began, End: judged})
 			}
@@ -75,7 +79,7 @@ func (r *roster) hear(newest map[string]clickhouse.Receipt, judged, now model.Ti
 		}
 	}
 	maps.DeleteFunc(r.members, func(name string, m *member) bool {
-		return m.Until < judged && (slices.Contains(r.retired, name) || m.relieved && judged.Sub(m.Until) > 24*time.Hour)
+		return r.isRetired(name, m.Until, judged, now) || m.relieved && judged.Sub(m.Until) > 24*time.Hour
 	})
 	for _, m := range r.members {
 		switch delay := now.Sub(m.Until); {
@@ -85,6 +89,11 @@ func (r *roster) hear(newest map[string]clickhouse.Receipt, judged, now model.Ti
 			m.least, m.grace = delay, now.Add(r.wait)
 		}
 	}
+}
+
+// isRetired reports whether a collector is listed as gone, and has no more rows to be judged.
+func (r *roster) isRetired(name string, until, judged, now model.Time) bool {
+	return slices.Contains(r.retired, name) && (until < judged || until.Sub(now) > maxAhead)
 }
 
 func (r *roster) began() model.Time {
@@ -100,12 +109,14 @@ func (r *roster) target(clock, now model.Time) model.Time {
 	var leader model.Time
 	running := false
 	for _, m := range r.members {
-		leader, running = max(leader, m.Until), running || !m.Stopped && !m.relieved
+		if running = running || !m.Stopped && !m.relieved; m.Until.Sub(now) <= maxAhead {
+			leader = max(leader, m.Until)
+		}
 	}
 	if r.awaited = ""; !running {
 		return max(leader, now.Add(-firstWord)) // nothing more is on its way
 	}
-	target := min(leader, now.Add(maxAhead))
+	target := leader
 	for name, m := range r.members {
 		if !m.Stopped && m.Until >= clock && m.Until < target && (min(leader, now).Sub(m.Until) <= r.wait || now < m.grace) {
 			target, r.awaited = m.Until, name
@@ -124,10 +135,13 @@ func (r *roster) call(tick model.Time, receipts []clickhouse.Receipt, warming bo
 		if c.Clock.Start > tick || c.Clock.End <= tick || warming && r.wasMissing(c.Name, tick) {
 			continue
 		}
-		writers[c.Writer], present[c.Name] = true, c
 		if m := r.members[c.Name]; m != nil {
 			m.Began, m.Key, m.View = min(m.Began, c.Began), c.Member, c.View
+			if other := present[c.Name]; other != nil && other.Writer != c.Writer {
+				m.doubled = tick
+			}
 		}
+		writers[c.Writer], present[c.Name] = true, c
 	}
 	if warming {
 		return writers

@@ -21,6 +21,8 @@ const (
 	farBehind = 5 * time.Second
 	// lately is how long after a gap a met verdict may still rest on a window inside it.
 	lately = slo.Lag + time.Second
+	// mistakeMemory is how long a wrong set-up is reported after it was last seen.
+	mistakeMemory = 30 * time.Second
 )
 
 // snapshot is the analyzer as of its last step.
@@ -81,8 +83,15 @@ func (a *Analyzer) publish(failure error) {
 		case m.relieved && !slices.Contains(a.roster.retired, name):
 			add("Start it again, or list it under serve.retired.", "The collector %s is out, and the others have taken its share.", model.Printable(name))
 		case m.Until.Sub(a.options.Now()) > farBehind:
+			// Its rows would be judged with the others' from another time.
+			next.doubt = fmt.Sprintf("the clock of the collector %s is ahead of the analyzer's", model.Printable(name))
 			add("Synchronise the machines' clocks.", "The clock of the collector %s is ahead of the analyzer's.", model.Printable(name))
+		case m.doubled != 0 && a.clock.Sub(m.doubled) < mistakeMemory:
+			add("Give each a --name of its own.", "Two collectors are called %s, so neither would be missed if it stopped.", model.Printable(name))
 		}
+	}
+	if a.claim.contested != 0 && a.options.Now().Sub(a.claim.contested) < mistakeMemory {
+		add("Stop one of the two.", "Another analyzer uses this database, so incidents overwrite each other and alerts come twice.")
 	}
 	switch {
 	case failure != nil:

@@ -50,12 +50,15 @@ func receipt(b *block, r *Receipt) {
 	flag(b, "unsettled", &r.Unsettled)
 }
 
-// Newest returns each collector's latest receipt, if that reaches a time.
-func (s *Store) Newest(ctx context.Context, from model.Time) (map[string]Receipt, error) {
-	all, err := s.receipts(ctx, fmt.Sprintf("until_ns >= %d ORDER BY until_ns DESC, batch DESC LIMIT 1 BY name", from))
+// Newest returns each collector's latest receipt that ends in a span or, failing
+// that, after it. One from a clock that was once far ahead thus hides no other.
+func (s *Store) Newest(ctx context.Context, ends model.Span) (map[string]Receipt, error) {
+	all, err := s.receipts(ctx, fmt.Sprintf("until_ns >= %d ORDER BY until_ns > %d, until_ns DESC, batch DESC LIMIT 1 BY name", ends.Start, ends.End))
 	newest := map[string]Receipt{}
 	for _, r := range all {
-		newest[r.Name] = r
+		if _, found := newest[r.Name]; !found || r.Clock.End <= ends.End {
+			newest[r.Name] = r
+		}
 	}
 	return newest, err
 }

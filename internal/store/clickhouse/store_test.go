@@ -250,7 +250,7 @@ func testReadingBack(t *testing.T, servers []*clickhousetest.Server) {
 	s.SetShare(clickhouse.Share{Member: 7, View: []uint64{7, 8}})
 	fill(t, s, 0, 10)
 	check(t, s.Flush(t.Context()))
-	newest, err := s.Newest(t.Context(), storetest.Start)
+	newest, err := s.Newest(t.Context(), model.Span{Start: storetest.Start, End: storetest.Start.Add(time.Hour)})
 	check(t, err)
 	if r := newest["one"]; r.Clock.End != storetest.Batch(9).Now || r.Began != storetest.Batch(0).Now || r.Last || !reflect.DeepEqual(r.View, []uint64{7, 8}) {
 		t.Errorf("the newest receipt is %+v", r)
