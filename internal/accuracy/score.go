@@ -36,6 +36,8 @@ type Score struct {
 	Healthy, Alarmed int
 	// Broken objectives truly broke, and CalledMet of them were said to be met.
 	Broken, CalledMet int
+	// Held objectives truly held, and CalledUnknown of them were said to be unknown.
+	Held, CalledUnknown int
 	// Failures say what went wrong, a line each.
 	Failures []string
 }
@@ -57,6 +59,8 @@ func (s *Score) Add(o *Score) {
 	s.Alarmed += o.Alarmed
 	s.Broken += o.Broken
 	s.CalledMet += o.CalledMet
+	s.Held += o.Held
+	s.CalledUnknown += o.CalledUnknown
 }
 
 // Judge scores one run. Planned says whether the scenario meant any harm.
@@ -82,6 +86,10 @@ func Judge(truth *sim.Truth, planned bool, incidents []model.Incident, slos []mo
 			if s.Broken++; said == model.Met {
 				s.CalledMet++
 				s.fail("green: %s broke in %s, and was called met", slo.Name, model.Plural(len(slo.Broken), "window"))
+			}
+		} else if slo.State == model.Met {
+			if s.Held++; said == model.Unknown {
+				s.CalledUnknown++
 			}
 		}
 	}

@@ -15,10 +15,10 @@ type Row struct {
 func Table(heading string, rows []Row) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "| %s | Runs | Cause and place right | True culprit first | Wrong, high confidence | Wrong, any | Duplicates "+
-		"| Healthy runs alarmed | Broken, called met |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|\n", heading)
+		"| Healthy runs alarmed | Broken, called met | Held, called unknown |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n", heading)
 	for _, r := range rows {
-		fmt.Fprintf(&out, "| %s | %d | %s | %s | %s | %d | %d | %s | %s |\n", r.Name, r.Runs, ratio(r.Placed, r.Faults), ratio(r.Blamed, r.Contentions),
-			ratio(r.WrongAndSure, r.Faults), r.Wrong, r.Duplicates, ratio(r.Alarmed, r.Healthy), ratio(r.CalledMet, r.Broken))
+		fmt.Fprintf(&out, "| %s | %d | %s | %s | %s | %d | %d | %s | %s | %s |\n", r.Name, r.Runs, ratio(r.Placed, r.Faults), ratio(r.Blamed, r.Contentions),
+			ratio(r.WrongAndSure, r.Faults), r.Wrong, r.Duplicates, ratio(r.Alarmed, r.Healthy), ratio(r.CalledMet, r.Broken), ratio(r.CalledUnknown, r.Held))
 	}
 	return out.String()
 }

@@ -14,6 +14,14 @@ func TestAnObjectiveIsMetOnlyOnEvidence(t *testing.T) {
 		return func(_ time.Duration, j *model.Journey) bool { change(j); return true }
 	}
 	showsLoss := each(func(j *model.Journey) { j.ShowsLoss = true })
+	suspect := func(length time.Duration) func(time.Duration, *model.Journey) bool {
+		return func(now time.Duration, j *model.Journey) bool {
+			if j.ShowsLoss = true; now >= 5*s && now < 5*s+length {
+				j.Verdict, j.Drop = 0, model.Drop{Inferred: true}
+			}
+			return true
+		}
+	}
 	latency := objective(1, 0.99, 5*ms)
 	loss := model.Objective{Loss: &model.LossTarget{Share: 0.01}, Match: latency.Match}
 	bandwidth := model.Objective{Bandwidth: 2e6, Match: latency.Match}
@@ -41,9 +49,17 @@ func TestAnObjectiveIsMetOnlyOnEvidence(t *testing.T) {
 		}, model.Unknown, "of 20 windows"},
 		"loss that would show":     {loss, steady(500), showsLoss, model.Met, ""},
 		"loss that would not show": {loss, steady(500), nil, model.Unknown, "would not show"},
-		"enough bandwidth":         {bandwidth, steady(500), nil, model.Met, ""},
-		"less is offered":          {bandwidth, burst(500, 50, 5*s, 10*s), showsLoss, model.Met, ""},
-		"less arrives, who knows":  {bandwidth, burst(500, 50, 5*s, 10*s), nil, model.Unknown, "how much was offered"},
+		"a drop report shows no silent loss": {loss, steady(500), func(now time.Duration, j *model.Journey) bool {
+			if now == 5*s {
+				lose(j, model.Drop{Reason: "ACL"})
+			}
+			return true
+		}, model.Unknown, "would not show"},
+		"suspected loss that would break it": {loss, steady(500), suspect(100 * ms), model.Unknown, "too few to prove"},
+		"suspected loss that would not":      {loss, steady(500), suspect(6 * ms), model.Met, ""},
+		"enough bandwidth":                   {bandwidth, steady(500), nil, model.Met, ""},
+		"less is offered":                    {bandwidth, burst(500, 50, 5*s, 10*s), showsLoss, model.Met, ""},
+		"less arrives, who knows":            {bandwidth, burst(500, 50, 5*s, 10*s), nil, model.Unknown, "how much was offered"},
 		"reports on change": {latency, steady(500), func(now time.Duration, j *model.Journey) bool {
 			j.Sampling = model.OnChange
 			return hold(2, 3, 9*ms, 1, 5*s, 5200*ms)(now, j)

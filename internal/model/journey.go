@@ -147,7 +147,7 @@ type Journey struct {
 	Delay     time.Duration
 	DelayKind DelayKind
 	Verdict   Verdict
-	Drop      Drop // if Dropped or Looped
+	Drop      Drop // if Dropped or Looped; for an unknown end, where it is suspected to have been lost
 	Sampling  Sampling
 	Interest  Interest
 	// Partial says that hops are missing from the path.

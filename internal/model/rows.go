@@ -126,10 +126,13 @@ const (
 	NackEvent
 	// ProbeEvent is the result of a run of probes. Reason is its verdict, and Count the probes that failed.
 	ProbeEvent
+	// SuspectedDropEvent is more packets going unseen past a link than lost
+	// reports would explain, but too few to prove a drop. Rows count them as seen.
+	SuspectedDropEvent
 )
 
 func (k EventKind) String() string {
-	return word(k, "drop", "loop", "path-change", "pause", "nack", "probe")
+	return word(k, "drop", "loop", "path-change", "pause", "nack", "probe", "suspected-drop")
 }
 
 // IsLoss reports whether events of this kind count lost packets.

@@ -38,16 +38,17 @@ type Drops struct {
 // How says how a drop is known.
 type How string
 
-// The two ways.
+// The ways.
 const (
-	Reported How = "reported"
-	Inferred How = "inferred"
+	Reported  How = "reported"
+	Inferred  How = "inferred"
+	Suspected How = "suspected"
 )
 
 // Drop is the packets lost, or looping, at one place for one reason.
 type Drop struct {
 	At model.PlaceLabel `json:"at"`
-	// Reported by a node, or inferred from packets that went missing.
+	// Reported by a node, or inferred from packets that went missing. A suspected drop is not proved, and is in no total.
 	How    How    `json:"how"`
 	Reason string `json:"reason"`
 	Count  uint64 `json:"count"`
@@ -62,7 +63,7 @@ type Drop struct {
 	// How many flows lost packets, and the five that lost most. With none, count is of all the link's traffic, whatever the filter.
 	FlowCount int         `json:"flow_count"`
 	Flows     []FlowCount `json:"flows"`
-	// For an inferred drop, the share of reports lost from the nodes on either side, if they number their reports.
+	// For a drop that was not reported, the share of reports lost from the nodes on either side, if they number their reports.
 	ReportLoss *float64 `json:"report_loss,omitempty"`
 }
 
@@ -114,7 +115,7 @@ func (a *asking) findDrops(q store.Scan) (found foundDrops) {
 		if e.Kind == model.PathChangeEvent {
 			found.moves++
 		}
-		if !e.Kind.IsLoss() {
+		if !e.Kind.IsLoss() && e.Kind != model.SuspectedDropEvent {
 			return
 		}
 		t := tallies.at(a, dropKey{e.Kind, e.Drop}, "kinds of drop")
@@ -128,7 +129,9 @@ func (a *asking) findDrops(q store.Scan) (found foundDrops) {
 		if e.Flow.Kind == model.NoFlow {
 			return
 		}
-		found.withFlow += e.Count
+		if e.Kind.IsLoss() {
+			found.withFlow += e.Count
+		}
 		if t.flows == nil {
 			t.flows = map[model.Flow]uint64{}
 		}
@@ -142,9 +145,13 @@ func (a *asking) findDrops(q store.Scan) (found foundDrops) {
 	})
 	for _, key := range slices.SortedFunc(maps.Keys(tallies), func(k, l dropKey) int {
 		return cmp.Or(cmp.Compare(tallies[l].count, tallies[k].count), k.At.Compare(l.At), cmp.Compare(k.Reason, l.Reason),
-			cmp.Compare(howOf(k.Drop), howOf(l.Drop)), cmp.Compare(k.Class, l.Class))
+			cmp.Compare(howOf(k.Drop), howOf(l.Drop)), cmp.Compare(k.Class, l.Class), cmp.Compare(k.kind, l.kind))
 	}) {
-		if d := a.drop(key.Drop, tallies[key]); key.kind == model.LoopEvent {
+		d := a.drop(key.Drop, tallies[key])
+		if key.kind == model.SuspectedDropEvent {
+			d.How, d.Reason = Suspected, "more went unseen than lost reports explain, but too few to be sure"
+		}
+		if key.kind == model.LoopEvent {
 			found.loops = append(found.loops, d)
 		} else {
 			found.drops = append(found.drops, d)
@@ -215,7 +222,7 @@ func (a *asking) drops() *Drops {
 		d := &out.Drops[i]
 		place, _ := d.At.Place() // the label was made just now
 		for _, node := range []model.Node{place.Node, place.Next} {
-			if lost, ok := losses[node]; ok && d.How == Inferred && (d.ReportLoss == nil || lost > *d.ReportLoss) {
+			if lost, ok := losses[node]; ok && d.How != Reported && (d.ReportLoss == nil || lost > *d.ReportLoss) {
 				d.ReportLoss = &lost
 			}
 		}

@@ -16,7 +16,7 @@ type Events struct {
 // Event is something that happened to count packets at one place.
 type Event struct {
 	model.Span
-	// One of drop, loop, path-change, pause, nack and probe.
+	// One of drop, loop, path-change, pause, nack, probe and suspected-drop.
 	Kind string  `json:"kind"`
 	Flow FlowRef `json:"flow"`
 	// For a path change, where the old path left the node at which the two part.

@@ -171,6 +171,24 @@ func TestStatusIsNeverGreenOverSilence(t *testing.T) {
 	}
 }
 
+func TestSuspectedLossIsNeverGreen(t *testing.T) {
+	s, state, history := fabric()
+	state.Config.Objectives[0].Loss = &model.LossTarget{Share: 0.01}
+	when := span(45*time.Second, 45*time.Second+slot)
+	_ = history.PutWindow(model.Window{SLO: "web", Span: when, State: model.Unknown, Packets: 10})
+	if got := ask[query.Status](t, s, "status", "since=20s").SLOs[0]; got.State != model.Met {
+		t.Errorf("with one window not judged: %+v", got)
+	}
+	_ = history.Append(&model.Batch{Events: []model.Event{
+		{Span: when, Kind: model.SuspectedDropEvent, Flow: web, Drop: model.Drop{At: path.Place(0), Inferred: true}, Count: 3}}})
+	if got := ask[query.Status](t, s, "status", "since=20s").SLOs[0]; got.State != model.Unknown {
+		t.Errorf("with a loss suspected in it: %+v", got)
+	}
+	if got := ask[query.Drops](t, s, "drops", "since=20s"); len(got.Drops) != 1 || got.Drops[0].How != query.Suspected || got.Total.Lost != 0 {
+		t.Errorf("drops: %+v", got)
+	}
+}
+
 // damaged has lost some of its verdicts.
 type damaged struct{ *memory.Store }
 

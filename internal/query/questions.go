@@ -102,7 +102,7 @@ var Questions = []Question{
 		choice("verdict", "Only journeys that ended so.", "delivered", "dropped", "looped", "unknown"),
 		choice("kept", "Only journeys kept for this reason.", "example", "abnormal", "marked", "protocol")),
 	question("events", "Drops, loops, path changes, pauses and NACKs as they were recorded, newest first.", (*asking).events, listParams,
-		choice("kind", "Only this kind.", "drop", "loop", "path-change", "pause", "nack", "probe")),
+		choice("kind", "Only this kind.", "drop", "loop", "path-change", "pause", "nack", "probe", "suspected-drop")),
 	question("pauses", "Pause frames and RoCE NACKs by port, from mirrors.", (*asking).pauses, listParams),
 	question("ecmp", "How evenly a node shares traffic over links of equal cost, and the flows behind an imbalance.", (*asking).ecmp, rangeParams,
 		filterParam, Param{Name: "node", About: "The node, given by name, id or address.", Required: true}),

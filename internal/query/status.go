@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/store"
 )
 
 // Status is the overview.
@@ -85,6 +86,8 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 	type record struct {
 		model.Standing
 		judged time.Duration
+		// unjudged covers the windows that had packets and no verdict.
+		unjudged model.Span
 	}
 	records := map[string]*record{}
 	for _, s := range a.state.SLOs {
@@ -93,7 +96,9 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 	lackedBefore := a.lacking
 	a.lacking = false
 	scan(a, a.store.Windows, a.whole(), func(w *model.Window) {
-		if r := records[w.SLO]; r != nil && w.State != model.Unknown {
+		if r := records[w.SLO]; r != nil && w.State == model.Unknown && w.Packets > 0 {
+			r.unjudged = r.unjudged.Union(w.Span)
+		} else if r != nil && w.State != model.Unknown {
 			r.Packets += w.Packets
 			r.Windows++
 			r.LastSeen = max(r.LastSeen, w.End)
@@ -122,6 +127,8 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 			r.State, r.Reason = model.Unknown, "some verdicts of the range cannot be read"
 		case r.Windows == 0:
 			r.State, r.Reason = model.Unknown, "no window in the range could be judged"
+		case a.suspectsLoss(now.Name, r.unjudged):
+			r.State, r.Reason = model.Unknown, "more of its packets went unseen than lost reports explain: too few to prove a loss, but enough to break it"
 		case observed-r.judged > observed/10+5*time.Second:
 			r.State, r.Reason = model.Met, fmt.Sprintf("judged for only %s of %s", model.FormatDuration(r.judged), model.FormatDuration(observed))
 			// Whoever names no range asks about the present, which is met.
@@ -141,6 +148,18 @@ func (a *asking) standings(incidents []model.Incident) []model.Standing {
 		out = append(out, r.Standing)
 	}
 	return a.weighGaps(out)
+}
+
+// suspectsLoss reports whether an objective with a loss target may have lost packets in a span.
+func (a *asking) suspectsLoss(slo string, span model.Span) (found bool) {
+	i := slices.IndexFunc(a.names.Objectives, func(o model.Objective) bool { return o.Name == slo && o.Loss != nil })
+	if i < 0 || span.Duration() == 0 {
+		return false
+	}
+	scan(a, a.store.Events, store.Scan{Span: span}, func(e *model.Event) {
+		found = found || e.Kind == model.SuspectedDropEvent && a.names.Objectives[i].Match.Matches(&e.Flow)
+	})
+	return found
 }
 
 // keepTargets carries over what the present standing says of each target,

@@ -6,14 +6,14 @@ import (
 	"github.com/hopsight/hopsight/internal/model"
 )
 
-func (e *Evaluator) read(o *objective, t *target, c *counts, earlier []*window) reading {
+func (o *objective) read(t *target, c *counts, earlier []*window) reading {
 	switch t.kind {
 	case model.LatencyKind:
 		return readLatency(o.Latency[t.index], t.index, c, earlier)
 	case model.LossKind:
-		return readLoss(o.Loss, c, e.dropsReported)
+		return readLoss(o.Loss, c)
 	default:
-		return readBandwidth(o.Bandwidth, c, o.Window.Seconds(), e.dropsReported)
+		return readBandwidth(o.Bandwidth, c, o.Window.Seconds())
 	}
 }
 
@@ -30,7 +30,7 @@ func (e *Evaluator) judge(o *objective, i int) {
 
 	readings := make([]reading, len(o.targets))
 	for n, t := range o.targets {
-		r := e.read(o, t, &w.counts, o.windows[:i])
+		r := o.read(t, &w.counts, o.windows[:i])
 		// A breach has been announced by now, and is not taken back.
 		if w.states[n] == model.Broken {
 			r.state = model.Broken
@@ -76,6 +76,9 @@ func (t *target) record(r reading, w *window, before model.State) {
 			t.blind, t.whyBlind = t.blind+1, r.why
 		}
 		t.lastSaid = r
+		if r.doubtful {
+			t.lastDoubt, t.whyDoubt = max(t.lastDoubt, w.End), r.why
+		}
 	}
 	// A broken window outranks any other, whose value may rest on few packets.
 	if r.value != "" && r.state != model.Unknown && (t.worst.value == "" ||

@@ -65,9 +65,6 @@ type Evaluator struct {
 	// input covers every row, matched or not.
 	input model.Span
 	now   model.Time
-	// dropsReported is set once any node has reported a drop: only then does
-	// the lack of a drop report mean anything.
-	dropsReported bool
 }
 
 // New returns an Evaluator. onWindow may be nil.
@@ -97,12 +94,16 @@ func (e *Evaluator) Reconfigure(objectives []model.Objective) {
 func (e *Evaluator) Add(b *model.Batch) {
 	for i := range b.Events {
 		ev := &b.Events[i]
-		if ev.Kind != model.DropEvent || ev.Inferred {
+		suspected := ev.Kind == model.SuspectedDropEvent
+		if ev.Flow.Kind == model.NoFlow || !suspected && (ev.Kind != model.DropEvent || ev.Inferred) {
 			continue
 		}
-		e.dropsReported = true
 		for _, o := range e.objectives {
-			if o.Loss != nil && ev.Flow.Kind != model.NoFlow && o.Match.Matches(&ev.Flow) {
+			switch {
+			case o.Loss == nil || !o.Match.Matches(&ev.Flow):
+			case suspected:
+				o.window(ev.Middle()).suspected += ev.Count
+			default:
 				o.window(ev.Middle()).reported += ev.Count
 			}
 		}

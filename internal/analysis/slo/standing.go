@@ -16,7 +16,7 @@ func (e *Evaluator) Overall() []model.Standing {
 	standings := make([]model.Standing, 0, len(e.objectives))
 	for _, o := range e.objectives {
 		total := o.sum()
-		s := o.standing(&total, func(t *target) (model.State, string) { return e.overallState(o, t, &total) })
+		s := o.standing(&total, func(t *target) (model.State, string) { return o.overallState(t, &total) })
 		if s.State == model.Met {
 			e.weighSilence(o, &s)
 		}
@@ -35,6 +35,8 @@ func (e *Evaluator) Current() []model.Standing {
 			switch {
 			case t.broken > 0 && t.lastBad >= fresh:
 				return model.Broken, ""
+			case t.lastDoubt != 0 && t.lastDoubt >= fresh:
+				return model.Unknown, t.whyDoubt
 			case t.met > 0 && t.lastMet >= fresh:
 				return model.Met, ""
 			case o.seen.End < fresh:
@@ -57,15 +59,17 @@ func (o *objective) sum() counts {
 	return total
 }
 
-func (e *Evaluator) overallState(o *objective, t *target, total *counts) (model.State, string) {
+func (o *objective) overallState(t *target, total *counts) (model.State, string) {
 	// The first and the last window of a flow are usually short of bytes.
 	const partialWindows = 2
 	switch {
 	case t.broken > 0:
 		return model.Broken, ""
+	case t.lastDoubt != 0:
+		return model.Unknown, "up to " + model.FormatTime(t.lastDoubt) + " " + t.whyDoubt
 	case t.kind == model.BandwidthKind && t.blind > partialWindows,
 		t.kind == model.LatencyKind && t.met > 0 && 5*t.blind > t.met+t.blind,
-		t.kind == model.LossKind && t.met > 0 && t.blind > 1 && 5*t.blind > t.met+t.blind && !e.dropsReported:
+		t.kind == model.LossKind && t.met > 0 && t.blind > 1 && 5*t.blind > t.met+t.blind:
 		return model.Unknown, fmt.Sprintf("in %s of %s %s", model.FormatCount(t.blind), model.Plural(o.judged, "window"), t.whyBlind)
 	case t.kind == model.BandwidthKind && t.met > 0:
 		return model.Met, ""
@@ -73,7 +77,7 @@ func (e *Evaluator) overallState(o *objective, t *target, total *counts) (model.
 		return model.Unknown, t.lastSaid.why
 	}
 	// No window broke. The whole can still be too thin, or too patchy, to call met.
-	r := e.read(o, t, total, nil)
+	r := o.read(t, total, nil)
 	if r.state == model.Met || r.state == model.Broken && t.met > 0 {
 		return model.Met, ""
 	}
@@ -108,9 +112,6 @@ func (o *objective) standing(total *counts, state func(*target) (model.State, st
 		ts := model.TargetStanding{Kind: t.kind, Target: t.text, Worst: t.worst.value, Overall: o.overallValue(t, total)}
 		if ts.State, ts.Reason = state(t); s.Packets == 0 {
 			ts.State, ts.Reason = model.Unknown, "no telemetry matched its flows"
-		}
-		if ts.State == model.Met && t.kind == model.LossKind && total.covered < total.packets/2 {
-			ts.Reason = "counts only the drops that nodes reported"
 		}
 		if ts.State == model.Met && t.kind == model.BandwidthKind && ts.Worst == "" {
 			ts.Reason = "that much was never offered"
@@ -148,7 +149,10 @@ func (o *objective) overallValue(t *target, total *counts) string {
 	case t.kind == model.LatencyKind:
 		return readLatency(o.Latency[t.index], t.index, total, nil).value
 	case t.kind == model.LossKind:
-		return readLoss(o.Loss, total, total.lost > 0).value
+		if total.lost > 0 && !total.sampled(model.OnChange) {
+			return model.FormatShare(float64(total.lost) / float64(total.packets+total.lost))
+		}
+		return readLoss(o.Loss, total).value
 	case total.sampled(model.OnChange):
 		return ""
 	}

@@ -21,6 +21,9 @@ type target struct {
 	lastMet  model.Time
 	lastBad  model.Time
 	lastSaid reading
+	// lastDoubt ends the last window in which there were signs of a breach, short of proof.
+	lastDoubt model.Time
+	whyDoubt  string
 }
 
 // reading is the verdict on one target in one window.
@@ -33,6 +36,8 @@ type reading struct {
 	why string
 	// thin is set when all that is lacking is more packets.
 	thin bool
+	// doubtful is set when there are signs of a breach, short of proof.
+	doubtful bool
 }
 
 func targetsOf(o *model.Objective) []*target {
@@ -129,7 +134,7 @@ func readLatency(l model.LatencyTarget, i int, c *counts, earlier []*window) rea
 
 const lossHidden = "this telemetry would not show a lost packet (if the nodes report every drop, set reports_drops on them)"
 
-func readLoss(l *model.LossTarget, c *counts, dropsReported bool) reading {
+func readLoss(l *model.LossTarget, c *counts) reading {
 	sent := c.packets + c.lost
 	if sent == 0 {
 		return reading{state: model.Unknown, why: "no packets were seen", thin: true}
@@ -143,7 +148,10 @@ func readLoss(l *model.LossTarget, c *counts, dropsReported bool) reading {
 		r.state = model.Broken
 	case c.lost == 0 && c.reported > r.allowed:
 		return reading{state: model.Unknown, why: "nodes reported dropping " + model.Plural(c.reported, "packet") + " that the edges counted as delivered"}
-	case c.covered < c.packets/2+c.packets%2 && !dropsReported:
+	case c.lost+c.suspected > r.allowed:
+		return reading{state: model.Unknown, doubtful: true,
+			why: "about " + model.Plural(c.suspected, "packet") + " more went unseen than lost reports explain: too few to prove a loss, but enough to break it"}
+	case c.covered < c.packets/2+c.packets%2:
 		return reading{state: model.Unknown, why: lossHidden}
 	}
 	return r
@@ -151,7 +159,7 @@ func readLoss(l *model.LossTarget, c *counts, dropsReported bool) reading {
 
 const offerHidden = "less arrived than the target, and this telemetry does not show how much was offered"
 
-func readBandwidth(target float64, c *counts, seconds float64, dropsReported bool) reading {
+func readBandwidth(target float64, c *counts, seconds float64) reading {
 	if c.sampled(model.OnChange) {
 		return reading{state: model.Unknown, why: "reports sent on change do not count bytes"}
 	}
@@ -164,7 +172,7 @@ func readBandwidth(target float64, c *counts, seconds float64, dropsReported boo
 	case delivered >= target:
 	case offered >= target:
 		r.state = model.Broken
-	case c.showsLoss || dropsReported:
+	case c.showsLoss:
 		// Too little was offered for the value to mean anything.
 		r.value, r.severity = "", math.Inf(-1)
 	default:

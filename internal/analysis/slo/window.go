@@ -42,6 +42,8 @@ type counts struct {
 	packets, lost uint64
 	// reported counts the drops that nodes reported. Rows should count them too.
 	reported uint64
+	// suspected counts the packets, among those seen, that may well have been lost.
+	suspected uint64
 	// covered counts the packets whose loss would have shown.
 	covered          uint64
 	bytes, lostBytes float64
@@ -146,7 +148,7 @@ func (c *counts) addBytes(row *model.FlowRow, share float64) {
 
 func (c *counts) merge(o *counts) {
 	c.packets, c.lost, c.covered = c.packets+o.packets, c.lost+o.lost, c.covered+o.covered
-	c.reported += o.reported
+	c.reported, c.suspected = c.reported+o.reported, c.suspected+o.suspected
 	c.bytes, c.lostBytes = c.bytes+o.bytes, c.lostBytes+o.lostBytes
 	c.delayKinds, c.samplings = c.delayKinds|o.delayKinds, c.samplings|o.samplings
 	c.showsLoss = c.showsLoss || o.showsLoss

@@ -43,6 +43,9 @@ func (r *Rollup) Journey(j *model.Journey) {
 			late = s.addDelay(delay, kind)
 		}
 		r.watchPath(f, s.via, model.Span{Start: j.Time, End: j.Time}, 1)
+		if j.Drop.Inferred {
+			r.lossEvent(f, j, uint64(weight))
+		}
 	}
 	if j.Interest == model.Protocol {
 		r.signalEvent(j, f.key)
@@ -140,6 +143,8 @@ func (r *Rollup) lossEvent(f *flow, j *model.Journey, count uint64) {
 	e := model.Event{Span: r.current, Kind: model.DropEvent, Flow: f.key, Drop: j.Drop, Count: count}
 	if j.Verdict == model.Looped {
 		e.Kind = model.LoopEvent
+	} else if j.Verdict != model.Dropped {
+		e.Kind = model.SuspectedDropEvent
 	}
 	if added := r.out.event(&e); added != nil && e.Kind == model.LoopEvent {
 		added.Path = cycleOf(j.Hops)

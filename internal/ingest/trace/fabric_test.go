@@ -36,6 +36,7 @@ type fabric struct {
 
 type outcome struct {
 	sent, lost int
+	suspected  int
 	journeys   []model.Journey
 	verdicts   [4]int
 	places     map[model.Place]int
@@ -54,6 +55,8 @@ func (o *outcome) Journey(j *model.Journey) {
 			o.firstDrop = o.now
 		}
 		o.places[j.Drop.At] += n
+	} else if j.Drop.Inferred {
+		o.suspected += n
 	} else if !j.Partial {
 		o.paths[nodesOf(j)] += n
 	}

@@ -144,6 +144,20 @@ func TestLossyLink(t *testing.T) {
 	})
 }
 
+func TestLossTooSmallToProveIsSuspected(t *testing.T) {
+	f := fabric{seed: 1, path: chain, seconds: 8, loss: 0.05, sequenced: true}
+	if o := f.run(); o.suspected > 0 {
+		t.Errorf("%d packets of a healthy network are suspected", o.suspected)
+	}
+	f.drops = func(r *rand.Rand, _, node int, t time.Duration) bool {
+		return node == 3 && t >= 3*time.Second && t < 3300*time.Millisecond && r.Float64() < 0.03
+	}
+	o := f.run()
+	if o.wantNoLoss(t); o.suspected < o.lost/2 || o.suspected > 2*o.lost {
+		t.Errorf("%d packets were lost, and %d suspected", o.lost, o.suspected)
+	}
+}
+
 func TestLossyLastLinkNeedsAMeasureOfTheLastNode(t *testing.T) {
 	f := fabric{path: chain, seconds: 9, drops: lossy(4, 0.02), sequenced: true}
 	f.run().wantLoss(t, f.link(4, 5), 0.95, 4*time.Second)

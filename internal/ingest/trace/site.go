@@ -46,6 +46,10 @@ type site struct {
 	share, owed float64
 	shareBin    int64
 	shareAt     model.Time
+	// excess is the same for loss that is only suspected.
+	excess, excessOwed float64
+	excessBin          int64
+	excessAt           model.Time
 	// choosy says that the loss around that bin takes whole flows, and leaves the others alone.
 	choosy bool
 	// blind says that its short journeys cannot be told from lost records.

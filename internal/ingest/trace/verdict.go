@@ -189,7 +189,7 @@ func (j *Joiner) judge(p *packet) {
 		j.shedAt != 0 && p.first.Sub(j.shedAt) < maxTimeout,
 		// Most likely the drop's own report was lost.
 		f.dropReported != 0 && p.first.Sub(f.dropReported).Abs() < time.Second:
-		j.unfinished(p, false)
+		j.unfinished(p)
 	default:
 		j.doubt(p, &silent)
 	}
@@ -257,7 +257,7 @@ func (j *Joiner) doubt(p *packet, silent *witnesses) {
 	last := &j.visits[len(j.visits)-1]
 	p.site = j.net.site(last.node, last.hop.Out, silent.nodes[0], silent.count, p.first)
 	if p.site == nil {
-		j.unfinished(p, false)
+		j.unfinished(p)
 		return
 	}
 	p.site.beyond, p.stage = silent.nodes[silent.count-1], doubted
@@ -284,7 +284,7 @@ func (j *Joiner) sentence(p *packet) {
 	case j.shedAt != 0 && p.first.Sub(j.shedAt).Abs() < maxTimeout:
 		p.uncount()
 		j.assemble(p)
-		j.unfinished(p, false)
+		j.unfinished(p)
 	case f.swallowed(bin):
 		j.infer(p, f.hole)
 	// While one flow may turn out to bear all the loss, the others wait.
@@ -304,7 +304,12 @@ func (j *Joiner) acquit(p *packet) {
 	silent := witnesses{nodes: [maxDepth]*reporter{s.next, s.beyond}, count: 2}
 	j.assemble(p)
 	j.place(p)
-	j.unfinished(p, silent.heardSince(p.first.Add(binWidth)) && (s.depth > 1 || !j.net.hides(s, p.first)))
+	out := j.compose(p)
+	out.Partial, out.ShowsLoss = true, silent.heardSince(p.first.Add(binWidth)) && (s.depth > 1 || !j.net.hides(s, p.first))
+	if j.suspects(s, binOf(p.first)) {
+		out.Drop = model.Drop{At: s.place(), Inferred: true}
+	}
+	j.send(p, out)
 }
 
 // infer sends a packet on as dropped at a site, which may lie past its last record.
@@ -322,9 +327,9 @@ func (j *Joiner) infer(p *packet, s *site) {
 	j.send(p, out)
 }
 
-func (j *Joiner) unfinished(p *packet, showsLoss bool) {
+func (j *Joiner) unfinished(p *packet) {
 	out := j.compose(p)
-	out.Partial, out.ShowsLoss = true, showsLoss
+	out.Partial, out.ShowsLoss = true, false
 	j.send(p, out)
 }
 
@@ -336,7 +341,7 @@ func (j *Joiner) giveUp(p *packet) {
 		return
 	}
 	if j.assemble(p); !j.finishLost(p) {
-		j.unfinished(p, false)
+		j.unfinished(p)
 	}
 }
 
