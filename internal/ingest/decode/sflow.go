@@ -41,18 +41,10 @@ func (d *Decoder) dropNotices(b []byte) bool {
 	}
 	records, rejected := s.records, s.rejected
 	var sample sflow.Sample
-	var notice uint16
 	for s.format = "sflow-drop"; g.More(); {
-		err := g.Next(&sample)
-		if err == nil && !sample.Dropped {
-			continue
-		}
-		// A reshuffler sends the datagram once for each notice.
-		switch notice++; {
-		case d.numbered() && notice != d.item.Part:
-		case err != nil:
+		if err := g.Next(&sample); err != nil {
 			d.reject(s, err)
-		default:
+		} else if sample.Dropped {
 			d.useDropNotice(s, &g, &sample)
 		}
 	}

@@ -196,7 +196,7 @@ func (p *Splitter) pathwiseReport(b []byte) {
 	}
 }
 
-// dropNotices sends an sFlow datagram once for each notice in it, and reports whether b was one.
+// dropNotices sends each notice of an sFlow datagram on its own, and reports whether b was one.
 func (p *Splitter) dropNotices(b []byte) bool {
 	var g sflow.Datagram
 	var sample sflow.Sample
@@ -212,17 +212,23 @@ func (p *Splitter) dropNotices(b []byte) bool {
 	if p.repeated(s, g.Seq, 32, b) {
 		return true
 	}
+	var notices uint32
 	for g.More() {
 		err := g.Next(&sample)
 		if err == nil && !sample.Dropped {
 			continue
 		}
-		if p.item.Part++; err == nil {
+		if notices++; err == nil {
 			p.d.quoteSample(&sample)
 		}
-		p.send(s, p.hash(s, err), b)
+		p.scratch = g.AppendLast(p.scratch[:0])
+		p.send(s, p.hash(s, err), p.scratch)
 	}
-	s.held(uint32(p.item.Part))
+	// A node that drops nothing is still heard from.
+	if s.held(notices); notices == 0 {
+		p.scratch = g.AppendEmpty(p.scratch[:0])
+		p.send(s, senderHash(key.from, key.id), p.scratch)
+	}
 	return true
 }
 

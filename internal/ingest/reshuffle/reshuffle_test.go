@@ -255,6 +255,7 @@ func FuzzSplit(f *testing.F) {
 		_, all := simulate(f, healthy, telemetry)
 		f.Add(all[len(all)/2].data)
 	}
+	f.Add(notices(1))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		r, d := offline(2), decode.New(nil, decode.Discard{})
 		r.write = func(bundle []byte, _ netip.AddrPort) (int, error) {

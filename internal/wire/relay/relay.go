@@ -113,8 +113,7 @@ type Item struct {
 	From model.Addr
 	// Age is how long the reshuffler had held it.
 	Age time.Duration
-	// Part is, in a Copy, how many of the records are copies. In an sFlow
-	// datagram it is which drop notice to use, from 1.
+	// Part is, in a Copy, how many of the records are copies.
 	Part uint16
 	Account
 	Data []byte

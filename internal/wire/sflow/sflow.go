@@ -41,6 +41,8 @@ type Datagram struct {
 
 	left uint32
 	rest cursor
+	// head is the header up to its count, and last the sample that was read last.
+	head, last []byte
 }
 
 // Parse reads the header of the UDP payload b, which must outlive the samples.
@@ -63,7 +65,7 @@ func (d *Datagram) Parse(b []byte) error {
 	if c.short || family > familyIPv6 || d.Samples > mostSamples || d.Samples == 0 && len(c.b) > 0 {
 		return ErrNotSFlow
 	}
-	d.left, d.rest = d.Samples, c
+	d.left, d.rest, d.head = d.Samples, c, b[:len(b)-len(c.b)-4]
 	return nil
 }
 
@@ -73,14 +75,26 @@ func (d *Datagram) More() bool { return d.left > 0 }
 // Next reads a sample. One that is bad or of an unknown format does not stop
 // those after it, unless its own length is wrong.
 func (d *Datagram) Next(s *Sample) error {
+	d.last = d.rest.b
 	*s = Sample{Format: d.rest.word()}
 	body := d.rest.opaque()
 	if d.rest.short || d.left == 0 {
 		d.left = 0
 		return ErrShort
 	}
-	d.left--
+	d.left, d.last = d.left-1, d.last[:len(d.last)-len(d.rest.b)]
 	return s.parse(cursor{b: body})
+}
+
+// AppendEmpty encodes the datagram with only an empty sample, of no format.
+func (d *Datagram) AppendEmpty(b []byte) []byte {
+	return appendWords(append(b, d.head...), 1, 0, 0)
+}
+
+// AppendLast encodes the datagram with the sample that was read last. An empty
+// one goes first, by which it is known for sFlow even if that one is bad.
+func (d *Datagram) AppendLast(b []byte) []byte {
+	return append(appendWords(append(b, d.head...), 2, 0, 0), d.last...)
 }
 
 // Append encodes the datagram with the samples as drop notices.
