@@ -16,7 +16,7 @@ import (
 // layers lists the folders under internal. A package may import its own layer
 // and those before it.
 var layers = [][]string{
-	{"model", "units", "room", "textfile", "testenv"},
+	{"model", "units", "room", "prefetch", "textfile", "testenv"},
 	{"wire", "profile", "config", "filter", "repetita"},
 	{"ingest"},
 	{"analysis"},

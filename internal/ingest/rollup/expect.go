@@ -1,38 +1,60 @@
 package rollup
 
 import (
-	"unsafe"
-
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/prefetch"
 )
 
-// cachedFlows is about how many flows stay in a core's own cache.
-const cachedFlows = 512
+const (
+	// cachedFlows is about how many flows stay in a core's own cache.
+	cachedFlows = 512
+	// lead is how many journeys are counted in the time that a flow takes to come from memory.
+	lead = 4
+)
 
-// Expect brings the flows of some sightings into the cache, and changes
-// nothing. Loads that do not depend on each other overlap, where those of one
-// journey after another would each wait for memory.
+// forecast is a guess at the flows of the next journeys, in order. A guess may be nil, or wrong.
+type forecast struct {
+	hashes []uint64
+	flows  []*flow
+	next   int
+}
+
+// Expect says that the journeys of these sightings come next. It changes no
+// result. Each flow can then be on its way from memory while those before it
+// are counted.
 func (r *Rollup) Expect(sightings []model.Sighting) {
-	const cacheLine = 64
-	t := &r.flows
-	if t.count < cachedFlows {
+	t, c := &r.flows, &r.forecast
+	if c.forget(); t.count < cachedFlows {
 		return
 	}
-	var space [32]*flowSlot
-	slots, mask := space[:0], uint64(len(t.slots)-1)
-	for i := range sightings[:min(len(sightings), len(space))] {
+	hashes, flows := c.hashes[:0], c.flows
+	for i := range sightings {
 		if s := &sightings[i]; s.Kind == model.WholePath {
-			slots = append(slots, &t.slots[s.Flow.Hash(t.seed)&mask])
+			hash := s.Flow.Hash(t.seed)
+			prefetch.Of(t.home(hash))
+			hashes = append(hashes, hash)
 		}
 	}
-	var sum byte
-	for _, slot := range slots {
-		if slot.flow != nil {
-			bytes := (*[unsafe.Sizeof(flow{})]byte)(unsafe.Pointer(slot.flow))
-			for at := 0; at < len(bytes); at += cacheLine {
-				sum += bytes[at]
-			}
+	for i, hash := range hashes {
+		f := t.guess(hash)
+		if flows = append(flows, f); i < lead && f != nil {
+			prefetch.Of(f)
 		}
 	}
-	r.touched = sum
+	c.hashes, c.flows = hashes, flows
 }
+
+// take returns the next guess, and sends for a later one.
+func (c *forecast) take() *flow {
+	at := c.next
+	if at >= len(c.flows) {
+		return nil
+	}
+	if c.next++; at+lead < len(c.flows) && c.flows[at+lead] != nil {
+		prefetch.Of(c.flows[at+lead])
+	}
+	return c.flows[at]
+}
+
+// forget must be called when flows leave the table.
+func (c *forecast) forget() { c.flows, c.next = c.flows[:0], 0 }

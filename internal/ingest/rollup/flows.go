@@ -25,6 +25,12 @@ type flow struct {
 	limits    *[]time.Duration // ascending
 }
 
+// is compares keys without the call that == would make.
+func (f *flow) is(key *model.Flow) bool {
+	k := &f.key
+	return k.Src == key.Src && k.Dst == key.Dst && k.SrcPort == key.SrcPort && k.DstPort == key.DstPort && k.Proto == key.Proto && k.Kind == key.Kind
+}
+
 // series is a flow's open row on one path.
 type series struct {
 	pathID uint64
@@ -38,9 +44,11 @@ type series struct {
 // flow finds or adds a flow. When the table is full, new connections fold into
 // their service and, when the room kept for those is gone too, into no flow.
 func (r *Rollup) flow(key *model.Flow, now model.Time) *flow {
-	f := r.flows.find(key)
-	if f == nil {
-		f = r.addFlow(*key)
+	f := r.forecast.take()
+	if f == nil || !f.is(key) {
+		if f = r.flows.find(key); f == nil {
+			f = r.addFlow(*key)
+		}
 	}
 	f.seen = max(f.seen, now)
 	return f
@@ -83,9 +91,10 @@ func (r *Rollup) setLimits(f *flow) {
 
 // seriesOf returns the flow's series for a journey's path.
 func (r *Rollup) seriesOf(f *flow, j *model.Journey, partial bool) *series {
-	id := model.PathSeed(partial)
-	for i := range j.Hops {
-		id = model.PathStep(id, j.Hops[i].Node, j.Hops[i].In, j.Hops[i].Out)
+	id, hops := model.PathSeed(partial), j.Hops
+	for i := range hops {
+		hop := &hops[i]
+		id = model.PathStep(id, hop.Node, hop.In, hop.Out)
 	}
 	var spare, last *series
 	count := 0
@@ -117,6 +126,7 @@ func (r *Rollup) seriesOf(f *flow, j *model.Journey, partial bool) *series {
 
 func (r *Rollup) forgetIdle() {
 	oldest := r.now.Add(-idleAfter)
+	r.forecast.forget()
 	r.flows.keep(func(f *flow) bool { return f.seen >= oldest })
 	r.paths.forget(oldest)
 }

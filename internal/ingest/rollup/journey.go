@@ -81,22 +81,22 @@ func (r *Rollup) openRow(f *flow, s *series, j *model.Journey) {
 func addHops(row *model.FlowRow, j *model.Journey, partial bool) (time.Duration, model.DelayKind) {
 	var sum time.Duration
 	some, all := model.HopFields(0), model.HasDelay
-	for i := range j.Hops {
-		hop := &j.Hops[i]
-		some, all = some|hop.Has, all&hop.Has
-		if hop.Has&model.HasDelay != 0 {
-			sum += hop.Delay
+	var unkept model.HopStats // for a row that has no path
+	hops, kept := j.Hops, row.Hops
+	for i := range hops {
+		hop, stats := &hops[i], &unkept
+		if i < len(kept) {
+			stats = &kept[i]
 		}
-		if i >= len(row.Hops) {
-			continue
-		}
-		stats := &row.Hops[i]
-		if hop.Has&model.HasDelay != 0 {
-			stats.DelaySum += hop.Delay
-			stats.DelayMax = max(stats.DelayMax, hop.Delay)
+		has := hop.Has
+		some, all = some|has, all&has
+		if delay := hop.Delay; has&model.HasDelay != 0 {
+			sum += delay
+			stats.DelaySum += delay
+			stats.DelayMax = max(stats.DelayMax, delay)
 			stats.Delays++
 		}
-		if hop.Has&model.HasQueue != 0 {
+		if has&model.HasQueue != 0 {
 			stats.QueueMax = max(stats.QueueMax, hop.Queue)
 			stats.Marks |= model.QueueSeen
 		}

@@ -62,8 +62,7 @@ type Rollup struct {
 	// limits is scratch space for setLimits.
 	limits     []time.Duration
 	lastLimits *[]time.Duration
-	// touched keeps the compiler from leaving out the loads of Expect.
-	touched byte
+	forecast   forecast
 
 	out      output
 	keeper   keeper

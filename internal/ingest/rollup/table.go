@@ -30,7 +30,19 @@ func (t *flowTable) find(key *model.Flow) *flow {
 	hash, mask := key.Hash(t.seed), uint64(len(t.slots)-1)
 	for i := hash; ; i++ {
 		slot := &t.slots[i&mask]
-		if slot.flow == nil || slot.hash == hash && slot.flow.key == *key {
+		if slot.flow == nil || slot.hash == hash && slot.flow.is(key) {
+			return slot.flow
+		}
+	}
+}
+
+// home returns the slot at which the search for a hash starts.
+func (t *flowTable) home(hash uint64) *flowSlot { return &t.slots[hash&uint64(len(t.slots)-1)] }
+
+// guess returns a flow with that hash, if there is one, without a look at the flow itself.
+func (t *flowTable) guess(hash uint64) *flow {
+	for i := hash; ; i++ {
+		if slot := t.home(i); slot.hash == hash || slot.flow == nil {
 			return slot.flow
 		}
 	}

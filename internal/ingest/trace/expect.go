@@ -1,26 +1,28 @@
 package trace
 
-import "github.com/hopsight/hopsight/internal/model"
+import (
+	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/prefetch"
+)
 
-// Expect brings the packets of some sightings into the cache, and changes
-// nothing. Loads that do not depend on each other overlap.
+// Expect brings what some sightings will touch into the cache, and changes
+// nothing. The waits for memory then overlap.
 func (j *Joiner) Expect(sightings []model.Sighting) {
 	t := &j.table
-	if t.packets == 0 {
-		return
-	}
-	var space [32]uint64
-	buckets := space[:0]
+	var space [64]uint32
+	wanted := space[:0]
 	for i := range sightings[:min(len(sightings), len(space))] {
-		if s := &sightings[i]; s.Kind != model.WholePath {
-			buckets = append(buckets, t.hash(&s.Flow, s.Packet)%maxPackets)
+		if s := &sightings[i]; s.Kind == model.WholePath {
+			j.sinks.expect(&s.Flow)
+		} else if t.packets > 0 {
+			at := uint32(t.hash(&s.Flow, s.Packet) % buckets)
+			prefetch.Of(&t.buckets[at])
+			wanted = append(wanted, at)
 		}
 	}
-	var sum uint64
-	for _, at := range buckets {
+	for _, at := range wanted {
 		if p := t.buckets[at]; p != nil {
-			sum += p.hash + uint64(p.last)
+			prefetch.Of(p)
 		}
 	}
-	t.touched = sum
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/prefetch"
 )
 
 // sinkLog remembers which flows a sink reports on. A sink's report has no
@@ -20,6 +21,13 @@ func (l *sinkLog) note(flow *model.Flow, at model.Time) {
 	hash := flow.Hash(0)
 	slot := &l.slots[uint16(hash)]
 	slot.tag, slot.bin = uint32(hash>>32), uint32(binOf(at))
+}
+
+// expect sends for a flow's slot. A write that misses the cache holds up all the writes after it.
+func (l *sinkLog) expect(flow *model.Flow) {
+	if l.slots != nil {
+		prefetch.Of(&l.slots[uint16(flow.Hash(0))])
+	}
 }
 
 // covers reports whether a sink has reported the flow since shortly before a time.

@@ -119,8 +119,6 @@ type table struct {
 	freePackets               *packet
 	freeRecords               *record
 	freeTwins                 *twins
-	// touched keeps the compiler from leaving out the loads of Expect.
-	touched uint64
 }
 
 func (t *table) hash(flow *model.Flow, id uint64) uint64 {
