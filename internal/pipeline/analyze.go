@@ -77,9 +77,10 @@ func overlay(user, logs *config.Config) *config.Config {
 func drain[T any](ctx context.Context, next func() (*T, error), take func(*T)) error {
 	for n := 1; ; n++ {
 		item, err := next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+		if err != nil {
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
 			return err
 		}
 		take(item)

@@ -63,9 +63,10 @@ func (s *stages) Sighting(seen *model.Sighting) {
 	}
 	if seen.Kind == model.WholePath {
 		var held time.Duration
-		for i := range seen.Hops {
-			if seen.Hops[i].Has&model.HasDelay != 0 {
-				held += seen.Hops[i].Delay
+		hops := seen.Hops
+		for i := range hops {
+			if hop := &hops[i]; hop.Has&model.HasDelay != 0 {
+				held += hop.Delay
 			}
 		}
 		seen.Time = max(seen.Time.Add(-min(held, time.Second)), 0)

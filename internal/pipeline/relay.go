@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"slices"
+
 	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
 )
@@ -22,6 +24,8 @@ type run struct {
 	calls     []call
 }
 
+func newRun(size int) *run { return &run{sightings: make([]model.Sighting, 0, size)} }
+
 // call is anything but a sighting, and comes before the one at its index.
 type call struct {
 	index int
@@ -34,18 +38,17 @@ type call struct {
 type relay struct {
 	stages      *stages
 	run         *run
-	size        int
 	full, empty chan *run
 }
 
-func newRelay(s *stages) *relay { return &relay{stages: s, run: &run{}, size: nearRun} }
+func newRelay(s *stages) *relay { return &relay{stages: s, run: newRun(nearRun)} }
 
 // split moves the later stages to a goroutine of their own, until join.
 func (r *relay) split() {
 	r.pass()
 	full, empty, s := make(chan *run, farRuns), make(chan *run, farRuns), r.stages
 	for range farRuns - 1 {
-		empty <- &run{}
+		empty <- newRun(farRun)
 	}
 	go func() {
 		defer close(empty)
@@ -54,7 +57,7 @@ func (r *relay) split() {
 			empty <- next
 		}
 	}()
-	r.full, r.empty, r.size = full, empty, farRun
+	r.full, r.empty, r.run = full, empty, newRun(farRun)
 }
 
 // join returns once the later stages have caught up.
@@ -64,7 +67,7 @@ func (r *relay) join() {
 		for range r.empty {
 			continue
 		}
-		r.full, r.empty, r.size = nil, nil, nearRun
+		r.full, r.empty, r.run = nil, nil, newRun(nearRun)
 	}
 }
 
@@ -101,18 +104,30 @@ func (r *relay) at(now model.Time, do func(*stages, model.Time)) {
 
 func (r *relay) Sighting(seen *model.Sighting) {
 	u := r.run
-	u.sightings = append(u.sightings, *seen)
-	kept, hops := &u.sightings[len(u.sightings)-1], len(u.hops)
-	u.hops = append(u.hops, seen.Hops...)
-	kept.Hops = u.hops[hops:len(u.hops):len(u.hops)]
+	n := len(u.sightings)
+	u.sightings = u.sightings[:n+1] // append would copy it twice
+	kept := &u.sightings[n]
+	*kept = *seen
+	kept.Hops = keep(&u.hops, seen.Hops)
 	if seen.Header != nil {
-		at := len(u.headers)
-		u.headers = append(u.headers, seen.Header...)
-		kept.Header = u.headers[at:len(u.headers):len(u.headers)]
+		kept.Header = keep(&u.headers, seen.Header)
 	}
-	if len(u.sightings) == r.size {
+	if len(u.sightings) == cap(u.sightings) {
 		r.pass()
 	}
+}
+
+// keep copies values to the end of an arena and returns the copy.
+func keep[T any](arena *[]T, values []T) []T {
+	start := len(*arena)
+	end := start + len(values)
+	if end > cap(*arena) {
+		*arena = slices.Grow(*arena, len(values))
+	}
+	*arena = (*arena)[:end]
+	kept := (*arena)[start:end:end]
+	copy(kept, values)
+	return kept
 }
 
 func (r *relay) FlowRow(row *model.FlowRow) {

@@ -2,7 +2,6 @@ package decode
 
 import (
 	"errors"
-	"hash/crc32"
 
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/packet"
@@ -10,10 +9,7 @@ import (
 	"github.com/hopsight/hopsight/internal/wire/report"
 )
 
-var (
-	errSenders = errors.New("too many senders")
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var errSenders = errors.New("too many senders")
 
 // datagram decodes a UDP payload, and reports whether it was meant as reports.
 func (d *Decoder) datagram(b []byte) bool {
@@ -28,7 +24,8 @@ func (d *Decoder) datagram(b []byte) bool {
 		d.pathwiseReport(b)
 		return true
 	}
-	key := senderKey{from: d.in.from, to: d.in.to, id: r.Node, unit: r.Unit, hasID: r.HasNode}
+	var key senderKey // a literal would be built elsewhere and copied, which stalls
+	key.from, key.to, key.id, key.unit, key.hasID = d.in.from, d.in.to, r.Node, r.Unit, r.HasNode
 	s := d.senders.find(&key)
 	err := d.readReport()
 	if s == nil || s.port != d.in.port {

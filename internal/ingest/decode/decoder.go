@@ -102,6 +102,7 @@ type arrival struct {
 // New returns a decoder. cfg may be nil.
 func New(cfg *config.Config, out Output) *Decoder {
 	d := &Decoder{out: out, counts: newCounts(), senders: newSenderTable(), nodes: newNodeTable(), floors: map[[2]uint32]*floor{}}
+	d.quoted.memo = new(inthdr.Memo)
 	d.seen.raw = make([]inthdr.Hop, 0, maxHops)
 	d.seen.Hops = make([]model.Hop, 0, maxHops)
 	d.pathwise = pathwise.New(out)

@@ -53,7 +53,7 @@ func (d *Decoder) telemetry(p *packet.Packet) bool {
 	d.in.from, d.in.to, d.in.port = p.Flow.Src, p.Flow.Dst, p.Flow.DstPort
 	switch p.Flow.Proto {
 	case packet.ProtoUDP:
-		if p.HasPayload() && !startsWithShim(p.Payload()) && d.datagram(reportBytes(p)) {
+		if b := p.Payload(); p.HasPayload() && (!mayBeOldShim(b) || !isShim(b)) && d.datagram(reportBytes(p, b)) {
 			return true
 		}
 		if isTagged(p) {
@@ -73,14 +73,14 @@ func (d *Decoder) telemetry(p *packet.Packet) bool {
 	return p.Version == 6 && d.traced(p) || d.live(p)
 }
 
-// reportBytes returns a UDP payload. Link padding would read as one more
-// report in a datagram that chains them, so there the IP length is believed.
-// Other senders leave it stale.
-func reportBytes(p *packet.Packet) []byte {
-	if b := p.Payload(); len(b) > 9 && b[0]>>4 == 2 && b[9] != 0 {
-		return p.Data[p.PayloadAt:p.End()]
+// reportBytes returns the reports in b, the packet's UDP payload. Link padding
+// would read as one more report in a datagram that chains them, so there the
+// IP length is believed. Other senders leave it stale.
+func reportBytes(p *packet.Packet, b []byte) []byte {
+	if len(b) > 9 && b[0]>>4 == 2 && b[9] != 0 {
+		return b[:p.End()-p.PayloadAt]
 	}
-	return p.Payload()
+	return b
 }
 
 // isTagged reports whether p is a user's packet with the path-wise header. The
@@ -89,9 +89,11 @@ func isTagged(p *packet.Packet) bool {
 	return p.Flow.DstPort == pathwise.DefaultPort && pathwise.IsHeader(p.Payload())
 }
 
-// startsWithShim reports whether a UDP payload starts with INT. The shim of the
-// older versions starts like a 0.5 report, but has a length where that has zeros.
-func startsWithShim(b []byte) bool {
+// mayBeOldShim reports whether a UDP payload starts like INT before 2.0. That
+// shim starts like a 0.5 report too, but has a length where that has zeros.
+func mayBeOldShim(b []byte) bool { return len(b) > 2 && b[0] <= 3 && b[2] != 0 }
+
+func isShim(b []byte) bool {
 	var h inthdr.Header
-	return len(b) > 2 && b[0] <= 3 && b[2] != 0 && h.Parse(b) == nil
+	return h.Parse(b) == nil
 }

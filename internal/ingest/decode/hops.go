@@ -59,43 +59,68 @@ func (t *nodeTable) of(h *inthdr.Hop, now model.Time) *node {
 
 // convert puts the hops in common units and emits the sighting.
 func (d *Decoder) convert(o *observation, study bool) {
-	t := &d.nodes
-	o.Hops = slices.Grow(o.Hops[:0], len(o.raw))[:len(o.raw)]
+	if cap(o.Hops) < len(o.raw) {
+		o.Hops = make([]model.Hop, len(o.raw))
+	}
+	o.Hops = o.Hops[:len(o.raw)]
 	allReportDrops := len(o.raw) > 0
 	for i := range o.raw {
-		h, hop := &o.raw[i], &o.Hops[i]
-		n := t.of(h, o.Time)
-		if n.learning && study {
-			n.study(h, o, t)
-		} else if n.edition != t.edition {
-			n.chooseUnits(t)
-		}
-		n.hops++
-		n.last = o.Time
-		if n.via != o.from && (n.via == nil || o.from.key.id == n.id && n.via.key.id != n.id) {
-			n.via = o.from
-		}
-		allReportDrops = allReportDrops && n.reportsDrops
-		*hop = model.Hop{}
-		hop.In, hop.Out = h.In, h.Out
-		if h.Has&inthdr.NodeID != 0 {
-			hop.Node = model.NodeID(uint64(h.Node))
-		}
-		if h.Has&inthdr.Queue != 0 {
-			hop.Queue, hop.QueueID, hop.Has = h.Queue, h.QueueID, model.HasQueue
-		}
-		if h.Has&inthdr.IngressTime != 0 && h.Ingress != 0 {
-			hop.Clock = time.Duration(h.Ingress) * n.clockTick
-			hop.Has |= model.HasClock
-		}
-		if delay, ok := n.delay(h); ok {
-			hop.Delay = delay
-			hop.Has |= model.HasDelay
-			n.timed++
+		if !d.nodes.convertHop(&o.Hops[i], &o.raw[i], o, study) {
+			allReportDrops = false
 		}
 	}
 	o.ShowsLoss = o.ShowsLoss || allReportDrops && o.Sampling != model.OnChange
 	d.out.Sighting(&o.Sighting)
+}
+
+// convertHop puts h in common units, and says whether its node reports every drop.
+func (t *nodeTable) convertHop(hop *model.Hop, h *inthdr.Hop, o *observation, study bool) (reportsDrops bool) {
+	n := *t.slot(h.Node)
+	if n == nil || n.id != h.Node || h.Has&inthdr.NodeID == 0 || n.learning || n.edition != t.edition {
+		n = t.prepare(h, o, study)
+	}
+	n.hops++
+	n.last = o.Time
+	if n.via != o.from && (n.via == nil || o.from.key.id == n.id && n.via.key.id != n.id) {
+		n.via = o.from
+	}
+	*hop = model.Hop{}
+	hop.In, hop.Out = h.In, h.Out
+	has := h.Has
+	if has&inthdr.NodeID != 0 {
+		hop.Node = model.NodeID(uint64(h.Node))
+	}
+	if has&inthdr.Queue != 0 {
+		hop.Queue, hop.QueueID, hop.Has = h.Queue, h.QueueID, model.HasQueue
+	}
+	if has&inthdr.IngressTime != 0 && h.Ingress != 0 {
+		hop.Clock = time.Duration(h.Ingress) * n.clockTick
+		hop.Has |= model.HasClock
+	}
+	// The product can only overflow for a latency that is refused anyway.
+	delay := time.Duration(h.Latency) * n.latencyTick
+	if has&inthdr.Latency != 0 && int32(h.Latency) > 0 && delay >= 0 && delay <= longestStay && !n.isUptime && !isEgressTime(h) {
+		n.nonZero = true
+	} else if other, ok := n.otherDelay(h); ok {
+		delay = other
+	} else {
+		return n.reportsDrops
+	}
+	hop.Delay = delay
+	hop.Has |= model.HasDelay
+	n.timed++
+	return n.reportsDrops
+}
+
+// prepare returns a hop's node, with its units up to date.
+func (t *nodeTable) prepare(h *inthdr.Hop, o *observation, study bool) *node {
+	n := t.of(h, o.Time)
+	if n.learning && study {
+		n.study(h, o, t)
+	} else if n.edition != t.edition {
+		n.chooseUnits(t)
+	}
+	return n
 }
 
 const bothTimes = inthdr.IngressTime | inthdr.EgressTime
@@ -114,13 +139,12 @@ func residence(h *inthdr.Hop) (ticks uint64, ok bool) {
 	return ticks, ticks > 0 && ticks < 1<<40
 }
 
-// delay returns the time that a packet spent in the node, if the hop shows it.
-func (n *node) delay(h *inthdr.Hop) (time.Duration, bool) {
+// otherDelay returns the time that a packet spent in the node, if the hop shows
+// it though it has no latency above zero that can be believed.
+func (n *node) otherDelay(h *inthdr.Hop) (time.Duration, bool) {
 	stay, timed := residence(h)
 	byClock := time.Duration(stay) * n.clockTick
 	if h.Has&inthdr.Latency != 0 {
-		// The product can only overflow for a latency that is refused anyway.
-		latency := time.Duration(h.Latency) * n.latencyTick
 		switch {
 		case h.Latency == 0:
 			if n.nonZero && !timed {
@@ -128,12 +152,9 @@ func (n *node) delay(h *inthdr.Hop) (time.Duration, bool) {
 			}
 		case n.isUptime, isEgressTime(h):
 			n.uptimes++
-		case int32(h.Latency) < 0, latency > longestStay, latency < 0:
+		default:
 			n.implausible++
 			return byClock, timed && byClock <= longestStay
-		default:
-			n.nonZero = true
-			return latency, true
 		}
 	}
 	switch {

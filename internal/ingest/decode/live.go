@@ -56,7 +56,7 @@ func (d *Decoder) taggedReport() bool {
 		return false
 	}
 	d.in.port = q.Flow.DstPort
-	if d.datagram(reportBytes(&q.Packet)) {
+	if d.datagram(reportBytes(&q.Packet, q.Payload())) {
 		return true
 	}
 	d.quoted = q

@@ -61,8 +61,10 @@ type nodeTable struct {
 
 func newNodeTable() nodeTable { return nodeTable{byID: map[uint32]*node{}, edition: 1} }
 
+func (t *nodeTable) slot(id uint32) **node { return &t.cache[id*0x9e3779b1>>22] }
+
 func (t *nodeTable) get(id uint32, now model.Time) *node {
-	slot := &t.cache[id*0x9e3779b1>>22]
+	slot := t.slot(id)
 	if n := *slot; n != nil && n.id == id {
 		return n
 	}

@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"hash/crc32"
 
 	"github.com/hopsight/hopsight/internal/model"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
@@ -22,7 +21,7 @@ func (d *Decoder) pathwiseReport(b []byte) {
 			return
 		}
 	}
-	duplicate := s.add(g.Sequence, report.V20.SequenceBits(), crc32.Checksum(b, castagnoli), d.in.time)
+	duplicate := s.add(g.Sequence, report.V20.SequenceBits(), digest(b), d.in.time)
 	if d.watch != nil {
 		d.describePathwise(s, b, duplicate)
 	}

@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"hash/crc32"
-
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/wire/relay"
 )
@@ -65,7 +63,7 @@ func (d *Decoder) numbered() bool { return d.item != nil && d.item.Flags&relay.N
 
 // number follows the sequence of the packet in hand, and reports whether it came before.
 func (d *Decoder) number(s *sender, number uint32, bits uint8, b []byte) (duplicate bool) {
-	sum := crc32.Checksum(b, castagnoli)
+	sum := digest(b)
 	if !d.numbered() {
 		return s.add(number, bits, sum, d.in.time)
 	}

@@ -27,7 +27,8 @@ func (d *Decoder) start(s *sender, kind model.SightingKind) *observation {
 	hops := o.Hops[:0]
 	o.Sighting = model.Sighting{}
 	o.Hops, o.raw, o.from, o.bmv2 = hops, o.raw[:0], s, false
-	o.Time, o.Kind, o.Sender = d.in.time, kind, s.Sender
+	o.Time, o.Kind = d.in.time, kind
+	o.Sender = s.Sender
 	if q.Version != 0 {
 		o.Length, o.Packet, o.TTL = q.length(), q.fingerprint(), q.TTL
 		o.Flow = q.Flow
@@ -45,9 +46,7 @@ func (d *Decoder) readStack(s *sender, o *observation) {
 	}
 	s.noteINT(h)
 	o.raw, o.Partial = o.raw[:h.Hops], h.Incomplete()
-	for i := range o.raw {
-		h.Hop(i, &o.raw[i])
-	}
+	h.AllHops(o.raw)
 }
 
 // overruleLayout applies the profile of the sender, or else of the last hop.

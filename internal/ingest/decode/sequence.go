@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
@@ -38,6 +40,26 @@ type sequence struct {
 	counts, stuck bool
 	// perDatagram or perReport is set once it is known what the numbers count.
 	perDatagram, perReport bool
+}
+
+// digest hashes a datagram. At this length a CRC takes twice as long, even in hardware.
+func digest(b []byte) uint32 {
+	const turn = 23
+	le, sum := binary.LittleEndian, uint64(len(b))
+	for ; len(b) > 32; b = b[32:] {
+		sum = bits.RotateLeft64(sum, turn) + le.Uint64(b)
+		sum = bits.RotateLeft64(sum, turn) + le.Uint64(b[8:])
+		sum = bits.RotateLeft64(sum, turn) + le.Uint64(b[16:])
+		sum = bits.RotateLeft64(sum, turn) + le.Uint64(b[24:])
+	}
+	for ; len(b) > 4; b = b[4:] {
+		sum = bits.RotateLeft64(sum, turn) + uint64(le.Uint32(b))
+	}
+	var last uint64
+	for _, c := range b {
+		last = last<<8 | uint64(c)
+	}
+	return uint32(model.Mix(sum, last))
 }
 
 // add takes a datagram's number, and reports whether the datagram came before.

@@ -87,3 +87,26 @@ func TestCoverageAddsUpUnderLossReorderAndDuplication(t *testing.T) {
 	equal(t, "sightings", uint64(len(r.sightings)), sent-lost)
 	equal(t, "packets", r.Totals().Packets, r.Totals().Records+r.Totals().Other[otherDuplicate])
 }
+
+// A sender keeps 16 bits of a digest, so one change in 65,536 goes unseen.
+func TestDigestSeesEveryByteAndTheLength(t *testing.T) {
+	changes, unseen := 0, 0
+	for size := range 80 {
+		b := make([]byte, size)
+		before := uint16(digest(b))
+		try := func(other []byte) {
+			if changes++; uint16(digest(other)) == before {
+				unseen++
+			}
+		}
+		try(make([]byte, size+1))
+		for at := range b {
+			for b[at] = 1; b[at] != 0; b[at]++ {
+				try(b)
+			}
+		}
+	}
+	if unseen > 3*changes>>16 {
+		t.Errorf("%d of %d changes went unseen", unseen, changes)
+	}
+}

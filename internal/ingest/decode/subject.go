@@ -18,7 +18,8 @@ var errStackLength = errors.New("INT shim length is more than the packet holds")
 // Once stripped, Packet is the innermost packet as its host sent it.
 type subject struct {
 	packet.Packet
-	hdr inthdr.Header
+	hdr  inthdr.Header
+	memo *inthdr.Memo
 	// tunnel is the outermost flow, if the packet was in a tunnel.
 	tunnel model.Flow
 	// outerTTL and outerDSCP are the outermost tunnel's, or 0.
@@ -116,7 +117,7 @@ func (q *subject) findInUDP() error {
 // findAt parses a shim at an offset, or after a probe marker there.
 func (q *subject) findAt(at int) error {
 	q.intAt = at
-	err := q.hdr.Parse(q.Data[at:])
+	err := q.memo.Parse(&q.hdr, q.Data[at:])
 	if err == nil || !errors.Is(err, inthdr.ErrNotINT) || at+inthdr.MarkerLen > len(q.Data) {
 		return err
 	}
@@ -157,7 +158,9 @@ func (q *subject) strip() {
 			q.applyTail(after)
 		}
 	}
-	q.unwrapAll()
+	if q.MayBeTunnel() {
+		q.unwrapAll()
+	}
 }
 
 func (q *subject) unwrapAll() {
@@ -180,7 +183,7 @@ func (q *subject) applyTail(after int) {
 }
 
 func (q *subject) unwrap() bool {
-	if q.Flow.Proto == packet.ProtoTCP {
+	if !q.MayBeTunnel() {
 		return false
 	}
 	etherType, inner := q.Tunnel()

@@ -19,6 +19,9 @@ type buffer struct {
 
 func newBuffer(r io.Reader) *buffer { return &buffer{r: r, data: make([]byte, bufferSize)} }
 
+// unread returns the bytes that have come and are not yet consumed.
+func (b *buffer) unread() []byte { return b.data[b.start:b.end] }
+
 // peek returns the next n bytes, valid until the next peek. It returns fewer
 // only with an error, which is io.EOF only if there are none.
 func (b *buffer) peek(n int) ([]byte, error) {
@@ -29,7 +32,7 @@ func (b *buffer) peek(n int) ([]byte, error) {
 }
 
 func (b *buffer) fill(n int) ([]byte, error) {
-	rest := b.data[b.start:b.end]
+	rest := b.unread()
 	if n > len(b.data) {
 		b.data = make([]byte, max(n, 2*len(b.data)))
 	}

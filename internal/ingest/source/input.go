@@ -121,25 +121,27 @@ func (in *input) identify() error {
 	return err
 }
 
-// next reads a frame, and reports whether there was one.
-func (in *input) next() (bool, error) {
-	err := in.container.next(&in.frame)
-	if err == nil {
-		in.frame.Number++
-		return true, nil
-	}
-	read := model.Plural(in.frame.Number, "packet")
+// next reads a frame. An error goes to explain.
+func (in *input) next() error {
+	in.frame.Number++
+	return in.container.next(&in.frame)
+}
+
+// explain warns of an input that ended early, or returns an error if it is of no use.
+func (in *input) explain(err error) error {
+	frames := in.frame.Number - 1
+	read := model.Plural(frames, "packet")
 	_, unreadable := errors.AsType[*fs.PathError](err)
 	switch {
 	case errors.Is(err, io.EOF):
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		in.warn(fmt.Sprintf("%s: cut off at byte %d, after %s: using what was read", in.name, in.buf.offset, read))
-	case unreadable || in.frame.Number == 0:
-		return false, textfile.PathError(fmt.Sprintf("%s: byte %d", in.name, in.buf.offset), err)
+	case unreadable || frames == 0:
+		return textfile.PathError(fmt.Sprintf("%s: byte %d", in.name, in.buf.offset), err)
 	default:
 		in.warn(fmt.Sprintf("%s: damaged at byte %d, after %s: %v: using what was read", in.name, in.buf.offset, read, err))
 	}
-	return false, nil
+	return nil
 }
 
 func (in *input) sameFile(other *input) bool {

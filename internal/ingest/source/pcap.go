@@ -48,6 +48,15 @@ func (o byteOrder) uint64(b []byte) uint64 {
 	return binary.LittleEndian.Uint64(b)
 }
 
+// pair returns two 32-bit words.
+func (o byteOrder) pair(b []byte) (first, second uint32) {
+	both := binary.LittleEndian.Uint64(b)
+	if o.big {
+		both = bits.RotateLeft64(bits.ReverseBytes64(both), 32)
+	}
+	return uint32(both), uint32(both >> 32)
+}
+
 type pcap struct {
 	buf    *buffer
 	order  byteOrder
@@ -93,6 +102,36 @@ func (p *pcap) readFileHeader() error {
 }
 
 func (p *pcap) next(f *model.Frame) error {
+	b := p.buf.unread()
+	if !p.startsWithRecord(b) {
+		if err := p.awaitRecord(); err != nil {
+			return err
+		}
+		b = p.buf.unread()
+	}
+	h := b[:pcapRecordHeader:pcapRecordHeader]
+	seconds, fraction := p.order.pair(h)
+	size, length := p.order.pair(h[8:])
+	end := p.header + int(size)
+	p.buf.consume(end)
+	f.Time = model.Time(int64(seconds)*1e9 + int64(fraction)*p.tick)
+	f.Link, f.Length, f.Data = p.link, max(length, size), b[p.header:end:end]
+	return nil
+}
+
+// startsWithRecord is true of nearly every record that is all there, and of nothing else.
+func (p *pcap) startsWithRecord(b []byte) bool {
+	// Every magic number has these two bytes at one end.
+	const magic = pcapMicro >> 16
+	if len(b) < pcapRecordHeader || binary.BigEndian.Uint16(b) == magic || binary.LittleEndian.Uint16(b[2:]) == magic {
+		return false
+	}
+	size := p.order.uint32(b[8:])
+	return size > 0 && size <= maxFrame && int(size) <= len(b)-p.header
+}
+
+// awaitRecord reads until the buffer starts with a whole record.
+func (p *pcap) awaitRecord() error {
 	h, err := p.buf.peek(p.header)
 	// Files joined with cat have a file header where a record should be.
 	for err == nil && isPcap(h) && (byteOrder{isPcapMagic(binary.BigEndian.Uint32(h))}).uint16(h[4:]) == 2 {
@@ -110,14 +149,8 @@ func (p *pcap) next(f *model.Frame) error {
 	case size == 0 && p.order.uint32(h[12:]) == 0 && p.order.uint32(h) == 0:
 		return errZeros
 	}
-	record, err := p.buf.peek(p.header + int(size))
-	if err != nil {
-		return err
-	}
-	p.buf.consume(len(record))
-	f.Time = model.Time(int64(p.order.uint32(record))*1e9 + int64(p.order.uint32(record[4:]))*p.tick)
-	f.Link, f.Length, f.Data = p.link, max(p.order.uint32(record[12:]), size), record[p.header:]
-	return nil
+	_, err = p.buf.peek(p.header + int(size))
+	return err
 }
 
 // errZeros is what a crash or a full disk leaves at the end of a file.

@@ -2,6 +2,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -49,43 +50,45 @@ func Open(paths []string, stdin io.Reader, warn func(string)) (*Reader, error) {
 // Next returns the next frame, which is valid until the next call, or io.EOF.
 // An input that is cut off or damaged gives a warning and ends there.
 func (r *Reader) Next() (*model.Frame, error) {
-	if err := r.refill(); err != nil {
-		return nil, err
+	var err error
+	if in := r.last; in != nil {
+		if err = in.next(); err != nil {
+			err = r.end(in, err)
+		}
+	} else if !r.started {
+		err = r.start()
 	}
-	if len(r.live) == 0 {
-		return nil, io.EOF
+	if err != nil || len(r.live) == 0 {
+		r.last = nil
+		return nil, cmp.Or(err, io.EOF)
 	}
-	r.last = r.live[0]
-	for _, in := range r.live[1:] {
-		if in.frame.Time < r.last.frame.Time {
-			r.last = in
+	first := r.live[0]
+	for i := 1; i < len(r.live); i++ {
+		if in := r.live[i]; in.frame.Time < first.frame.Time {
+			first = in
 		}
 	}
-	return &r.last.frame, nil
+	r.last = first
+	return &first.frame, nil
 }
 
-func (r *Reader) refill() error {
-	if !r.started {
-		r.started, r.live = true, slices.Clone(r.inputs)
-		for _, in := range r.inputs {
-			if err := r.advance(in); err != nil {
+// start reads the first frame of each input.
+func (r *Reader) start() error {
+	r.started, r.live = true, slices.Clone(r.inputs)
+	for _, in := range r.inputs {
+		if err := in.next(); err != nil {
+			if err = r.end(in, err); err != nil {
 				return err
 			}
 		}
 	}
-	if in := r.last; in != nil {
-		r.last = nil
-		return r.advance(in)
-	}
 	return nil
 }
 
-func (r *Reader) advance(in *input) error {
-	more, err := in.next()
-	if !more {
-		r.live = slices.DeleteFunc(r.live, func(other *input) bool { return other == in })
-	}
-	return err
+// end leaves an input that gave no frame, and returns an error if the others must stop too.
+func (r *Reader) end(in *input, cause error) error {
+	r.live = slices.DeleteFunc(r.live, func(other *input) bool { return other == in })
+	return in.explain(cause)
 }
 
 // Name returns the input that gave the latest frame.

@@ -60,10 +60,15 @@ func readAll(stdin []byte, paths ...string) (frames []string, warnings string, e
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
-	r, err := Open(paths, iotest.OneByteReader(bytes.NewReader(stdin)), func(w string) { warnings += w })
+	return readWith(func(*Reader) {}, iotest.OneByteReader(bytes.NewReader(stdin)), paths...)
+}
+
+func readWith(prepare func(*Reader), stdin io.Reader, paths ...string) (frames []string, warnings string, err error) {
+	r, err := Open(paths, stdin, func(w string) { warnings += w })
 	if err != nil {
 		return nil, "", err
 	}
+	prepare(r)
 	for {
 		f, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -116,6 +121,28 @@ func TestEveryCutKeepsWhatCameBefore(t *testing.T) {
 		}
 		if silent != c.whole {
 			t.Errorf("%s: %d cuts gave no warning, want %d", name, silent, c.whole)
+		}
+	}
+}
+
+// checkAtOnce compares a stream that is all there with one that comes byte by
+// byte, in which no record is ever found whole in the buffer.
+func checkAtOnce(t *testing.T, data []byte) {
+	want := fmt.Sprint(readAll(data))
+	if got := fmt.Sprint(readWith(func(*Reader) {}, bytes.NewReader(data), "-")); got != want {
+		t.Fatalf("%x gives %s at once, and byte by byte %s", data, got, want)
+	}
+}
+
+func TestRecordsReadAlikeHoweverTheyCome(t *testing.T) {
+	bigEndian := testenv.Hex("a1b2cd34 00020004 00000001 00000000 0000ffff 00000001  a1b20002 00000003 00000001 00000009 00000000 00000000 ee")
+	data := slices.Concat(capture(t, 1, 2), bigEndian, capture(t, 3))
+	for at := range data {
+		checkAtOnce(t, data[:at])
+		for _, value := range []byte{0, 1, 0xff} {
+			changed := slices.Clone(data)
+			changed[at] = value
+			checkAtOnce(t, changed)
 		}
 	}
 }
@@ -242,6 +269,9 @@ func FuzzReader(f *testing.F) {
 	f.Add(capture(f, 1, 2))
 	f.Add(gzipped(twoSections))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		if isPcap(data) {
+			checkAtOnce(t, data)
+		}
 		r, err := Open([]string{"-"}, bytes.NewReader(data), nil)
 		for err == nil {
 			var frame *model.Frame

@@ -158,6 +158,15 @@ func (h *Header) Hop(i int, hop *Hop) {
 	hop.Read(h.Stack[(h.Hops-1-i)*4*int(h.HopWords):], h.Bitmap, h.Layout)
 }
 
+// AllHops reads the stack into hops, in travel order. There must be h.Hops of them.
+func (h *Header) AllHops(hops []Hop) {
+	size, at := 4*int(h.HopWords), len(h.Stack)
+	for i := range hops {
+		at -= size
+		hops[i].Read(h.Stack[at:], h.Bitmap, h.Layout)
+	}
+}
+
 // Incomplete reports whether hops are known to be missing from the stack.
 func (h *Header) Incomplete() bool { return h.Exceeded || h.OverMTU || h.Quirks&CutStack != 0 }
 

@@ -100,45 +100,55 @@ func (h *Hop) Read(b []byte, bitmap Bitmap, l Layout) {
 	case LayoutUnknown:
 		bitmap &= NodeID
 	}
-	wide, has, at := doubled[l&7], bitmap&Measured, 0
+	b = b[:len(b):len(b)]
+	h.Has = bitmap & Measured
+	wide, at := doubled[l&7], 0
 	if bitmap&NodeID != 0 {
-		if h.Node, at = be.Uint32(b), 4; h.Node == ones32 {
-			has &^= NodeID
+		if h.Node, at = word(b, 0), 4; h.Node == ones32 {
+			h.Has &^= NodeID
 		}
 	}
 	if bitmap&Ports != 0 {
-		if h.In, h.Out, at = ports(b, at, wide&Ports != 0); h.In&h.Out == NoPort {
-			has &^= Ports
+		first := word(b, at)
+		if at += 4; wide&Ports == 0 {
+			h.In, h.Out = Port(uint16(first>>16)), Port(uint16(first))
+		} else {
+			h.In, h.Out, at = first, word(b, at), at+4
+		}
+		if h.In&h.Out == NoPort {
+			h.Has &^= Ports
 		}
 	}
 	if bitmap&Latency != 0 {
-		if h.Latency, at = be.Uint32(b[at:]), at+4; h.Latency == ones32 {
-			has &^= Latency
+		if h.Latency, at = word(b, at), at+4; h.Latency == ones32 {
+			h.Has &^= Latency
 		}
 	}
 	if bitmap&Queue != 0 {
-		word := be.Uint32(b[at:])
-		if h.QueueID, h.Queue, at = uint8(word>>24), word&ones24, at+4; h.Queue == ones24 {
-			has &^= Queue
+		both := word(b, at)
+		if h.QueueID, h.Queue, at = uint8(both>>24), both&ones24, at+4; h.Queue == ones24 {
+			h.Has &^= Queue
 		}
 	}
 	if bitmap&IngressTime != 0 {
-		var ok bool
-		if h.Ingress, at, ok = timestamp(b, at, wide&IngressTime != 0); !ok {
-			has &^= IngressTime
+		var ones uint64
+		if h.Ingress, ones, at = timestamp(b, at, wide&IngressTime != 0); h.Ingress == ones {
+			h.Has &^= IngressTime
 		}
 	}
 	if bitmap&EgressTime != 0 {
-		var ok bool
-		if h.Egress, at, ok = timestamp(b, at, wide&EgressTime != 0); !ok {
-			has &^= EgressTime
+		var ones uint64
+		if h.Egress, ones, at = timestamp(b, at, wide&EgressTime != 0); h.Egress == ones {
+			h.Has &^= EgressTime
 		}
 	}
-	h.Has = has
 	if bitmap&(Ports2|Utilisation|Buffer) != 0 {
 		h.readRest(b[at:], bitmap, l)
 	}
 }
+
+// word reads the word at an offset. A slice of fixed capacity takes the fewest instructions.
+func word(b []byte, at int) uint32 { return be.Uint32(b[at : at+4 : at+4]) }
 
 func (h *Hop) readRest(b []byte, bitmap Bitmap, l Layout) {
 	at := 0
@@ -156,9 +166,9 @@ func (h *Hop) readRest(b []byte, bitmap Bitmap, l Layout) {
 		}
 	}
 	if bitmap&Buffer != 0 {
-		word := be.Uint32(b[at:])
+		both := be.Uint32(b[at:])
 		// Before 2.0 the bit was reserved.
-		if h.BufferID, h.Buffer = uint8(word>>24), word&ones24; h.Buffer == ones24 || l != Layout2 {
+		if h.BufferID, h.Buffer = uint8(both>>24), both&ones24; h.Buffer == ones24 || l != Layout2 {
 			h.Has &^= Buffer
 		}
 	}
@@ -180,13 +190,12 @@ func Port(port uint16) uint32 {
 	return uint32(port)
 }
 
-func timestamp(b []byte, at int, wide bool) (t uint64, next int, ok bool) {
+// timestamp returns a time, the value that it would have if it were all ones, and the offset after it.
+func timestamp(b []byte, at int, wide bool) (t, ones uint64, next int) {
 	if wide {
-		t = be.Uint64(b[at:])
-		return t, at + 8, t != 1<<64-1
+		return be.Uint64(b[at : at+8 : at+8]), 1<<64 - 1, at + 8
 	}
-	t = uint64(be.Uint32(b[at:]))
-	return t, at + 4, t != ones32
+	return uint64(word(b, at)), ones32, at + 4
 }
 
 func (h *Hop) readNetronome(b []byte, bitmap Bitmap) {

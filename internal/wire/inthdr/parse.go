@@ -24,10 +24,8 @@ func (h *Header) Parse(b []byte) error {
 	switch b[0] {
 	case 0x10, 0x14, 0x18, 0x30, 0x34, 0x38, 0x20, 0x24, 0x28:
 		*h = Header{}
-		h.ShimLength, h.NPT, h.Original = b[1], NPT(b[0]>>2&3), be.Uint16(b[2:])
-		if h.NPT == NPTPayload {
-			h.Original = uint16(b[3] >> 2)
-		}
+		h.ShimLength, h.NPT = b[1], NPT(b[0]>>2&3)
+		h.Original = h.NPT.original(b)
 		return h.parse2(b[0]>>4, b[ShimLen:])
 	case typeMD, typeDestination, typeHostINT:
 		if b[1] != 0 {
@@ -38,6 +36,15 @@ func (h *Header) Parse(b []byte) error {
 		return h.parseOld(b[0], b[ShimLen:], int(b[2])-1)
 	}
 	return ErrNotINT
+}
+
+// original reads what a 2.x shim over TCP or UDP keeps of the packet.
+func (n NPT) original(shim []byte) uint16 {
+	field := be.Uint16(shim[2:])
+	if n == NPTPayload {
+		return field & 0xff >> 2
+	}
+	return field
 }
 
 // parse2 reads a 2.x header, given the shim's type and with ShimLength set.

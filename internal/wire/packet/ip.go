@@ -10,10 +10,10 @@ func (p *Packet) ip(at int) error {
 }
 
 func (p *Packet) ipv4(at int) error {
-	b := p.Data[at:]
-	if len(b) < IPv4Len {
+	if len(p.Data)-at < IPv4Len {
 		return ErrShortIP
 	}
+	b := p.Data[at : at+IPv4Len : at+IPv4Len]
 	size := int(b[0]&0xf) * 4
 	if b[0]>>4 != 4 || size < IPv4Len {
 		return ErrBadIP
@@ -82,26 +82,28 @@ func isExtension(next uint8) bool {
 // telemetry stands between the IP header and the real transport header.
 func (p *Packet) SetTransport(proto uint8, at int) {
 	at = min(at, len(p.Data))
-	b := p.Data[at:]
-	p.TransportAt, p.PayloadAt = at, at
-	p.Flow.Proto, p.Flow.Kind, p.Flow.SrcPort, p.Flow.DstPort = proto, model.ProtoFlow, 0, 0
-	if len(b) < 4 || p.FragmentAt != 0 {
-		return
-	}
-	switch proto {
-	case ProtoUDP:
-		if len(b) >= UDPLen {
-			p.PayloadAt += UDPLen
+	left := len(p.Data) - at
+	p.TransportAt, p.PayloadAt, p.Flow.Proto = at, at, proto
+	hasPorts := left >= 4 && p.FragmentAt == 0
+	switch {
+	case !hasPorts:
+	case proto == ProtoUDP:
+		if left >= UDPLen {
+			p.PayloadAt = at + UDPLen
 		}
-	case ProtoTCP:
-		if len(b) >= TCPLen {
-			if size := int(b[12]>>4) * 4; size >= TCPLen && size <= len(b) {
-				p.PayloadAt += size
+	case proto == ProtoTCP:
+		if left >= TCPLen {
+			if size := int(p.Data[at+12]>>4) * 4; size >= TCPLen && size <= left {
+				p.PayloadAt = at + size
 			}
 		}
-	case ProtoSCTP, protoUDPLite:
 	default:
+		hasPorts = proto == ProtoSCTP || proto == protoUDPLite
+	}
+	if !hasPorts {
+		p.Flow.Kind, p.Flow.SrcPort, p.Flow.DstPort = model.ProtoFlow, 0, 0
 		return
 	}
-	p.Flow.Kind, p.Flow.SrcPort, p.Flow.DstPort = model.PortFlow, be.Uint16(b), be.Uint16(b[2:])
+	ports := be.Uint32(p.Data[at : at+4 : at+4])
+	p.Flow.Kind, p.Flow.SrcPort, p.Flow.DstPort = model.PortFlow, uint16(ports>>16), uint16(ports)
 }

@@ -101,6 +101,20 @@ func TestBuiltFrames(t *testing.T) {
 	}
 }
 
+func TestMayBeTunnelMissesNone(t *testing.T) {
+	for _, payload := range []string{"08000800 00000100 45", "30ff0014 00000001 45", "00000800 00000100 45"} {
+		p := Packet{Data: bytesOf("00000000 00000000" + payload), Fields: Fields{Version: 4, PayloadAt: UDPLen}}
+		for n := range 1<<16 + 256 {
+			if p.Flow.Proto, p.Flow.DstPort = ProtoUDP, uint16(n); n >= 1<<16 {
+				p.Flow.Proto = uint8(n)
+			}
+			if etherType, _ := p.Tunnel(); etherType != 0 && !p.MayBeTunnel() {
+				t.Errorf("%v is a tunnel", p.Flow)
+			}
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for _, c := range cases {
 		f.Add(c.link, bytesOf(c.bytes))

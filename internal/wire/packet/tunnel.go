@@ -65,6 +65,18 @@ func GPEEtherType(next uint8) uint16 {
 	return 0
 }
 
+// MayBeTunnel is a quick test that is true of every packet that Tunnel can open.
+func (p *Packet) MayBeTunnel() bool {
+	if p.Flow.Proto != ProtoUDP {
+		return p.Flow.Proto != ProtoTCP
+	}
+	switch p.Flow.DstPort {
+	case PortVXLAN, portLinuxVXLAN, PortVXLANGPE, PortGeneve, PortGTPU, portMPLS:
+		return true
+	}
+	return false
+}
+
 // Tunnel returns what an IP-in-IP, GRE, VXLAN, VXLAN-GPE, Geneve, GTP-U or
 // MPLS-in-UDP packet carries, for [Packet.ParseEtherType]. The EtherType is 0
 // if the packet is no tunnel.

@@ -23,9 +23,9 @@ const (
 	HostINT
 )
 
-func (v Version) String() string {
-	return [...]string{"report-2.0", "report-1.0", "report-0.5", "host-int"}[v&3]
-}
+var versionNames = [...]string{"report-2.0", "report-1.0", "report-0.5", "host-int"}
+
+func (v Version) String() string { return versionNames[v&3] }
 
 // SequenceBits returns the width of the sequence number.
 func (v Version) SequenceBits() uint8 {

@@ -70,13 +70,13 @@ func (r *Reader) next20(b []byte, out *Report) error {
 		return ErrType
 	}
 	if out.Type != InnerOnly {
-		var err error
-		if body, err = out.main(body, mdLen); err != nil {
+		if len(body) < mainLen+mdLen || out.Type == INT && !out.main(body[:mainLen+mdLen]) { // IOAM's layout was never defined
 			if out.Quirks&Cut != 0 {
 				return ErrLength
 			}
-			return err
+			return ErrMetadata
 		}
+		body = body[mainLen+mdLen:]
 	}
 	switch out.InnerType {
 	case InnerNone:
@@ -93,34 +93,28 @@ func (r *Reader) next20(b []byte, out *Report) error {
 // isPadding reports whether b is too short for a report, or starts with a word of zeros.
 func isPadding(b []byte) bool { return len(b) < IndividualLen || be.Uint32(b) == 0 }
 
-// main reads the main contents and returns what follows them.
-func (r *Report) main(b []byte, mdLen int) ([]byte, error) {
-	if len(b) < mainLen+mdLen {
-		return nil, ErrMetadata
-	}
-	if r.Type == IOAM { // its layout was never defined
-		return b[mainLen+mdLen:], nil
-	}
-	r.Bits, r.Domain = inthdr.Bitmap(be.Uint16(b)), be.Uint16(b[2:])
-	r.DomainBits, r.DomainStatus = be.Uint16(b[4:]), be.Uint16(b[6:])
-	b = b[mainLen:]
-	if r.Bits|inthdr.Bitmap(mdLen) == 0 && r.DomainBits == 0 {
-		return b, nil
+// main reads the main contents, and reports whether they hold the metadata that they announce.
+func (r *Report) main(b []byte) bool {
+	head := be.Uint64(b)
+	r.Bits, r.Domain, r.DomainBits, r.DomainStatus = inthdr.Bitmap(head>>48), uint16(head>>32), uint16(head>>16), uint16(head)
+	metadata := b[mainLen:]
+	if r.Bits == 0 && len(metadata) == 0 && r.DomainBits == 0 {
+		return true
 	}
 	// Bit 0 is reserved. Senders that copy the INT bitmap set it, with or without the node id.
 	size := 4 * inthdr.Layout2.Words(r.Bits)
-	if r.Bits&inthdr.NodeID != 0 && size > mdLen {
+	if size > len(metadata) && r.Bits&inthdr.NodeID != 0 {
 		r.Bits, size = r.Bits&^inthdr.NodeID, size-4
 	}
-	if size > mdLen {
-		return nil, ErrMetadata
+	if size > len(metadata) {
+		return false
 	}
-	r.Hop.Read(b, r.Bits, inthdr.Layout2)
+	r.DomainMetadata = metadata[size:]
+	r.Hop.Read(metadata, r.Bits, inthdr.Layout2)
 	if r.HasReason() {
-		r.Hop.QueueID, r.Reason = b[size-4], b[size-3]
+		r.Hop.QueueID, r.Reason = metadata[size-4], metadata[size-3]
 	}
-	r.DomainMetadata = b[size:mdLen]
-	return b[mdLen:], nil
+	return true
 }
 
 // setInner takes a quoted packet, and corrects an inner type that it contradicts.
