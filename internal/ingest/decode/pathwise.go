@@ -1,7 +1,6 @@
 package decode
 
 import (
-
 	"github.com/hopsight/hopsight/internal/model"
 	wire "github.com/hopsight/hopsight/internal/wire/pathwise"
 	"github.com/hopsight/hopsight/internal/wire/relay"
