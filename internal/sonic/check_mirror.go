@@ -2,6 +2,7 @@ package sonic
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -89,13 +90,20 @@ func sourcePorts(f field) {
 	if twice := only(ports, func(p string) bool { return f.lags[p] != "" && slices.Contains(ports, f.lags[p]) }); len(twice) > 0 {
 		f.refuse("name the LAG or its members", "names both a LAG and its member %s", twice[0])
 	}
+	members := slices.Collect(maps.Values(f.lags))
+	empty := only(ports, func(p string) bool { return f.db.Has(configdb.LAG, p) && !slices.Contains(members, p) })
+	if len(empty) > 0 && !f.db.Partial && !f.Release.before(emptyLAGs) {
+		f.refuse("give the LAG a member first, or leave it out", "names %s, which has no member", empty[0])
+	}
 	if len(f.text) == 0 || len(f.text) > 2048 {
 		f.yang("keep it to between 1 and 2048 characters", "src_port has %d characters", len(f.text))
 	}
 }
 
 func destinationPort(f field) {
-	if f.text != "CPU" && f.notPhysical(f.text) {
+	if f.text == "CPU" {
+		f.warn("mirror-to-cpu", "name a port, unless the vendor says that its build mirrors to the CPU", "YANG allows CPU, but SONiC's own orchagent takes only a physical port, and rejects the entry")
+	} else if f.notPhysical(f.text) {
 		f.refuse("name one port from the PORT table", "is not a physical port")
 	}
 }
@@ -106,6 +114,10 @@ func (e entry) sessionEnds() {
 	dst, hasDst := parseAddr(e.Text("dst_ip"))
 	if hasSrc && hasDst && src.Is4() != dst.Is4() {
 		e.fail("address-family", "use two IPv4 or two IPv6 addresses", "src_ip and dst_ip are of different families, so %s", rejected)
+	} else if v6 := src.Is6() || dst.Is6(); v6 && e.Release.before(ipv6Mirrors) {
+		e.fail("release", "use IPv4 addresses, or run "+ipv6Mirrors.String()+" or later", "release %s sends copies only over IPv4, so %s", e.Release, rejected)
+	} else if v6 && e.Release == 0 {
+		e.note("release", "give --release", "a session over IPv6 needs release %s or later", ipv6Mirrors)
 	}
 	switch {
 	case e.Text("type") == "SPAN":

@@ -120,6 +120,10 @@ func TestCheckFindsEachTrap(t *testing.T) {
 		{key: session, fields: `"queue":"9"`, code: "mirror-queue"},
 		{key: session, fields: `"gre_type":"35006"`},
 		{key: session, fields: `"gre_type":"0x88be"`, code: "gre-type", Target: Target{Chip: "mellanox"}},
+		{key: session, fields: `"type":"SPAN","dst_port":"CPU","src_ip":null,"dst_ip":null`, code: "mirror-to-cpu"},
+		{key: session, fields: `"src_ip":"2001:db8::1","dst_ip":"2001:db8::9"`, code: "release", says: "only over IPv4", Target: Target{Release: 202405}},
+		{key: session, fields: `"src_ip":"2001:db8::1","dst_ip":"2001:db8::9"`, Target: Target{Release: 202411}},
+		{key: session, fields: `"src_port":"PortChannel1","direction":"RX"`},
 		{key: session, fields: `"src_port":"Ethernet0"`, code: "no-direction"},
 		{key: session, fields: `"src_port":"Ethernet52,PortChannel1","direction":"RX"`, code: "bad-value"},
 		{key: session, fields: `"direction":"rx"`, code: "bad-value"},
@@ -254,4 +258,15 @@ func FuzzCheck(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnEmptyLAGIsNoSource(t *testing.T) {
+	db := load(t, "leaf", "telemetry")
+	edit(t, db, "MIRROR_SESSION|m", `"src_port":"PortChannel2","direction":"RX"`)
+	edit(t, db, "PORTCHANNEL|PortChannel2", `"mtu":"9100"`)
+	for release, refused := range map[Release]bool{202106: false, 202111: true} {
+		if found := fmt.Sprint(Check(Target{Release: release}, db).Findings); strings.Contains(found, "has no member") != refused {
+			t.Errorf("on %s: %s", release, found)
+		}
+	}
 }

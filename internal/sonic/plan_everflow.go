@@ -15,6 +15,12 @@ func (p *planner) everflow() error {
 	if p.Rate < 100e3 || p.Rate > 1e12 {
 		return errors.New("--rate must be from 100kbit/s to 1Tbit/s")
 	}
+	switch v6 := p.Collector.Addr().Is6(); {
+	case v6 && p.Release.before(ipv6Mirrors):
+		return fmt.Errorf("release %s sends copies only over IPv4: give the collector's IPv4 address, or run %s or later", p.Release, ipv6Mirrors)
+	case v6 && p.Release == 0:
+		p.say("The release is not known. One before %s rejects a session over IPv6.", ipv6Mirrors)
+	}
 	selectors, err := p.mirrorSelectors()
 	if err != nil {
 		return err

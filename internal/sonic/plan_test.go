@@ -58,6 +58,7 @@ func TestPlansPassCheckAndUndo(t *testing.T) {
 			v6 := slices.ContainsFunc(o.Watch, func(m model.Match) bool { return m.Dst.Addr().Is6() || o.IPv6 && !m.Src.IsValid() && !m.Dst.IsValid() })
 			watches := slices.ContainsFunc(o.Modes, func(m Mode) bool { return m == INTEndpoint || m == Postcard || m == Drops })
 			impossible := o.Modes[0] != Everflow && target.Chip.lacksDTel() || watches && (target.Release == 202111 || v6 && target.Release.before(202205))
+			impossible = impossible || o.Modes[0] == Everflow && o.Collector.Addr().Is6() && target.Release.before(202411)
 			plan, err := NewPlan(db, o)
 			if (err != nil) != impossible {
 				t.Fatalf("%+v: %v", o, err)

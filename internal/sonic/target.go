@@ -28,7 +28,9 @@ const (
 	oldestRelease  Release = 201911
 	portMirrors    Release = 202012 // src_port, dst_port and direction
 	brokenWatch    Release = 202111 // DTel rules are never created
+	emptyLAGs      Release = 202111 // one is refused as a session's source
 	oneWatchlist   Release = 202205 // no drop watchlist; IPv6, DSCP and flags can be matched
+	ipv6Mirrors    Release = 202411 // a session's addresses may be IPv6
 	caughtFailures Release = 202605 // orchagent survives an exception
 	afterBranches  Release = 202606 // only in master when 202605 was the newest branch
 	// Master is the development branch.
