@@ -82,7 +82,9 @@ func (m metrics) Collect(ch chan<- prometheus.Metric) {
 		problems++
 	}
 	out.send("history_problems", "Things wrong with the history, such as a full disk. The doctor command names them.", float64(problems))
-	out.send("history_bytes", "Space that the history takes.", float64(info.Bytes))
+	if err == nil {
+		out.send("history_bytes", "Space that the history takes.", float64(info.Bytes))
+	}
 	if info.Span != (model.Span{}) {
 		out.send("history_oldest_timestamp_seconds", "The start of the oldest record.", time.Duration(info.Span.Start).Seconds())
 		out.send("history_newest_timestamp_seconds", "The end of the newest record.", time.Duration(info.Span.End).Seconds())

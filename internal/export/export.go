@@ -129,10 +129,7 @@ func (e *Exports) Batch(b *model.Batch) {
 	e.tracker.Advance(b.Now)
 	if b.Now.Sub(e.refreshed) >= alert.RefreshEvery {
 		e.refreshed = b.Now
-		current := e.tracker.Current()
-		for _, r := range e.receivers {
-			r.Refresh(current)
-		}
+		e.Refresh()
 	}
 	if e.geant != nil {
 		e.geant.Advance(b.Now)
@@ -145,6 +142,15 @@ func (e *Exports) Batch(b *model.Batch) {
 	if e.writer != nil {
 		e.rows.Add(b)
 		e.writer.Advance(b.Now)
+	}
+}
+
+// Refresh keeps Alertmanager from taking the firing alerts for resolved. Batch
+// does so too, so it is for whoever can go [alert.RefreshEvery] without one.
+func (e *Exports) Refresh() {
+	current := e.tracker.Current()
+	for _, r := range e.receivers {
+		r.Refresh(current)
 	}
 }
 

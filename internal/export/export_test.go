@@ -46,9 +46,10 @@ func TestAlertmanagerHearsAgainOfWhatStillFires(t *testing.T) {
 	now := model.TimeOf(time.Now())
 	e := newExports(t, &config.Config{}, now)
 	e.Incident(openIncident("1", now), false)
-	e.Reconfigure(newPlan(t, parseConfig(t, "alerts: {alertmanagers: {url: %q}}", alertmanager)))
-	var lease time.Time
+	e.Reconfigure(newPlan(t, parseConfig(t, "alerts: {alertmanagers: {url: %q}}", alertmanager+"/api/v2/alerts")))
+	var lease, asked time.Time
 	for range 2 {
+		asked = time.Now()
 		eventually(t, "the alert has a longer lease", func() bool {
 			now = now.Add(alert.RefreshEvery)
 			e.Batch(&model.Batch{Now: now})
@@ -62,17 +63,21 @@ func TestAlertmanagerHearsAgainOfWhatStillFires(t *testing.T) {
 	}
 	e.Stop()
 	e.Wait()
-	if alerts := getJSON[[]any](t, alertmanager+"/api/v2/alerts"); len(alerts) != 1 || time.Until(lease) < 2*alert.RefreshEvery {
+	if alerts := getJSON[[]any](t, alertmanager+"/api/v2/alerts"); len(alerts) != 1 || lease.Sub(asked) < 2*alert.RefreshEvery {
 		t.Errorf("after a stop it shows %v, until %s", alerts, lease)
 	}
 }
 
 func TestAWebhookHearsOfAnIncidentThatACrashLeftOpen(t *testing.T) {
-	webhook, notices := hook[alert.Notice](t)
+	webhook, notices := hook[struct {
+		alert.Notice
+		Text string
+	}](t)
 	history := memory.New(memory.DefaultBytes)
 	check(t, history.PutIncident(openIncident("7", model.TimeOf(time.Now()))))
 	collect(t, server.Options{Store: history, Config: parseConfig(t, "alerts: {page_url: 'https://noc.example/hs/', webhooks: [{url: %q}]}", webhook)})
-	if n := next(t, "the webhook is told", notices); n.Status != alert.Interrupted || n.URL != "https://noc.example/hs/#/incidents/7" {
+	if n := next(t, "the webhook is told", notices); n.Status != alert.Interrupted || n.URL != "https://noc.example/hs/#/incidents/7" ||
+		!strings.HasPrefix(n.Text, "[interrupted] ") || !strings.HasSuffix(n.Text, n.URL) {
 		t.Errorf("%+v", n)
 	}
 }
@@ -87,11 +92,13 @@ func TestLateRowsAddToTheirSecond(t *testing.T) {
 		row.Flow.SrcPort = uint16(40000 + tick)
 		e.Batch(&model.Batch{Now: start.Add(time.Duration(tick) * 100 * time.Millisecond), Flows: []model.FlowRow{row, row}})
 	}
-	e.Stop()
-	e.Wait()
-	got := db.total("hopsight", "sum", fmt.Sprintf("SELECT sum(packets) FROM hopsight_flow WHERE time >= %d AND time < %d", start, start+1e6))
-	if series := db.query("hopsight", "SHOW SERIES"); got != 600 || len(series) != 1 {
-		t.Errorf("%v packets in %v", got, series)
+	e.Batch(&model.Batch{Now: start.Add(time.Minute)})
+	db.reaches(600, "hopsight", "sum", fmt.Sprintf("SELECT sum(packets) FROM hopsight_flow WHERE time >= %d AND time < %d", start, start+1e6))
+	if series := db.query("hopsight", "SHOW SERIES"); len(series) != 1 {
+		t.Errorf("the series are %v", series)
+	}
+	if fields := fmt.Sprint(db.query("hopsight", "SHOW FIELD KEYS")); strings.Contains(fields, "bytes") {
+		t.Errorf("packets of no known size have %s", fields)
 	}
 }
 
@@ -104,10 +111,10 @@ func TestABucketIsWrittenWithAToken(t *testing.T) {
 		w.WriteHeader(http.StatusNoContent)
 	}))
 	defer db.Close()
-	e := newExports(t, parseConfig(t, "influxdb: {url: %q, org: a&b, bucket: net, token_file: %q}", db.URL+"/db/", writeFile(t, "t0ken\n")), 0)
+	e := newExports(t, parseConfig(t, "influxdb: {url: %q, org: a&b, bucket: net, token_file: %q}", db.URL+"/db/api/v2/write/", writeFile(t, "t0ken\n")), 0)
 	e.Window(model.Window{SLO: "web", State: model.Met, Span: model.Span{Start: 5}})
-	e.Stop()
-	const want = "POST /db/api/v2/write?bucket=net&org=a%26b Token t0ken hopsight_objective,slo=web state=\"met\",packets=0i,late=0i,lost=0i,bps=0 5\n"
+	e.Batch(&model.Batch{Now: 1e10})
+	const want = "POST /db/api/v2/write?bucket=net&org=a%26b Token t0ken hopsight_objective,slo=web state=\"met\",packets=0i,late=0i,lost=0i 5\n"
 	if got := next(t, "it writes", requests); got != want {
 		t.Error(got)
 	}
@@ -121,9 +128,10 @@ func TestMetricsAreBoundedAndStillAddUp(t *testing.T) {
 		b.Ports = append(b.Ports, model.PortRow{Place: model.Place{Node: model.NodeID(n)}, Packets: 2, HopStats: model.HopStats{DelayMax: 5}})
 		b.Coverage = append(b.Coverage, model.Coverage{Span: model.Span{End: 1e9}, Sender: model.Sender{Node: model.NodeID(n)}, Received: 3})
 	}
+	e.Window(model.Window{SLO: "web", Span: model.Span{End: 60e9}, Packets: 5})
 	gather := func() (series map[string]int, sums map[string]float64) {
 		registry := client.NewRegistry()
-		registry.MustRegister(client.CollectorFunc(e.Metrics(nil)))
+		registry.MustRegister(client.CollectorFunc(e.Metrics([]model.Standing{{Name: "web"}})))
 		families, err := registry.Gather()
 		check(t, err)
 		series, sums = map[string]int{}, map[string]float64{}
@@ -141,6 +149,9 @@ func TestMetricsAreBoundedAndStillAddUp(t *testing.T) {
 	if series["link_delay_max_seconds"] != metrics.MaxLinks+1 || sums["link_packets_total"] != 2*many || e.Limits()[0].Hits != 500 ||
 		series["sender_received_total"] != metrics.MaxSenders+1 || sums["sender_received_total"] != 3*many {
 		t.Error(series, sums)
+	}
+	if series["link_bytes_total"]+series["slo_throughput_bytes_per_second"] > 0 {
+		t.Errorf("packets of no known size give %v", series)
 	}
 	e.Batch(&model.Batch{Now: 72e9})
 	if series, _ = gather(); series["link_delay_max_seconds"] != 0 {

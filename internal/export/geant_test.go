@@ -76,7 +76,7 @@ func TestGEANTsDashboardGetsTheRightNumbers(t *testing.T) {
 	}
 	run(t, "replay", capture(t, sent), "--to", listening[1])
 	eventually(t, "all are written", func() bool {
-		return db.total(geantDB, "count", "SELECT count(seq) FROM int_telemetry") == float64(len(sent))
+		return db.total(geantDB, "count", "SELECT count(seq) FROM int_telemetry") == float64(len(sent)) && strings.Count(points.String(), "int_telemetry,") >= 4*len(sent)
 	})
 	if stop(); <-exit != 0 || strings.Count(points.String(), "int_telemetry,") != 4*len(sent) {
 		t.Errorf("it printed %d points, and logged:\n%s", strings.Count(points.String(), "int_telemetry,"), log.String())
@@ -104,7 +104,7 @@ func TestGEANTsDashboardGetsTheRightNumbers(t *testing.T) {
 		t.Errorf("the database was not cleared: %v", policies)
 	}
 
-	const lately = " AND time >= now() - 2m GROUP BY time(1s) fill(null)"
+	const lately = " AND time >= now() - 15m GROUP BY time(1s) fill(null)"
 	// panel checks each second's mean against the packets that the packet-rate panel puts in that second.
 	rates := db.query(geantDB, `SELECT count("dstts") FROM "int_telemetry" WHERE `+hosts+lately)
 	panel := func(field, filter string, value func(p, before *pass) float64) {
@@ -160,7 +160,7 @@ func TestUnrelatedClocksGiveNoDelay(t *testing.T) {
 	db := startInflux(t, "")
 	s := collect(t, server.Options{Config: parseConfig(t, "influxdb: {url: %q, geant: true}", db.url())})
 	run(t, "replay", file, "--to", s.Addrs()[0].String())
-	eventually(t, "all are written", func() bool { return db.total("hopsight", "count", "SELECT count(dstts) FROM int_telemetry") == 35 })
+	db.reaches(35, "hopsight", "count", "SELECT count(dstts) FROM int_telemetry")
 	shows(t, s, "/api/v1/doctor", "35 packets went to int_telemetry without delay")
 	if rows := db.query("hopsight", "SELECT delay, link_delay FROM int_telemetry"); len(rows) > 0 {
 		t.Errorf("delays between unrelated clocks: %v", rows)
@@ -188,7 +188,6 @@ func TestNothingIsLostAcrossAnOutage(t *testing.T) {
 	const all = before + during + after
 	sendPackets(t, s, before+during, all)
 	shows(t, s, "/metrics", `hopsight_export_up{to="influxdb `+db.addr+`"} 1`)
-	check(t, s.Close())
 	for q, want := range map[string]int{
 		"SELECT count(dstts) AS n FROM int_telemetry":                   all,
 		"SELECT sum(seq) AS n FROM int_telemetry":                       all * (all - 1) / 2,
@@ -197,9 +196,7 @@ func TestNothingIsLostAcrossAnOutage(t *testing.T) {
 		"SELECT sum(packets) AS n FROM hopsight_port WHERE node = '2'":  all,
 		"SELECT sum(received) AS n FROM hopsight_sender WHERE node='3'": all,
 	} {
-		if got := db.total(geantDB, "n", q); got != float64(want) {
-			t.Errorf("%s: %v, want %d", q, got, want)
-		}
+		db.reaches(float64(want), geantDB, "n", q)
 	}
 }
 

@@ -1,11 +1,14 @@
 package export_test
 
 import (
+	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/hopsight/hopsight/internal/config"
@@ -36,7 +39,7 @@ func TestAReloadMendsAWrongPasswordAndLosesNothing(t *testing.T) {
 	check(t, os.WriteFile(password, []byte("\ufeffright pass:wörd\r\n"), 0o600))
 	check(t, reload())
 	sendPackets(t, s, 100, 120)
-	eventually(t, "all are written", func() bool { return db.total(database, "count", "SELECT count(dstts) FROM int_telemetry") == 120 })
+	db.reaches(120, database, "count", "SELECT count(dstts) FROM int_telemetry")
 	if said += log.String(); strings.Contains(said, "wrong-secret") || strings.Contains(said, "right pass") {
 		t.Errorf("a password shows in:\n%s", said)
 	}
@@ -78,5 +81,46 @@ func TestInfluxDBTakesAnyName(t *testing.T) {
 		if rows[i]["name"] != name.tag || rows[i]["text"] != name.text {
 			t.Errorf("%.40q came back as %.40q and %.40q", name.given, rows[i]["name"], rows[i]["text"])
 		}
+	}
+}
+
+// The answers of releases that Debian lacks are as their source has them.
+func TestWhatEachAnswerOfInfluxDBLeadsTo(t *testing.T) {
+	t.Parallel()
+	const points = 3
+	var closing sync.WaitGroup // each goes on trying for a while
+	defer closing.Wait()
+	for name, c := range map[string]struct {
+		code          int
+		body          string
+		sent, refused uint64
+	}{
+		"2: a partial write":     {422, `{"code":"unprocessable entity","message":"failure writing points to database: partial write: field type conflict dropped=1"}`, 2, 1},
+		"1.12: a partial write":  {400, `{"error":"partial write: points beyond retention policy dropped=2 for database: net for retention policy: week"}`, 1, 2},
+		"2: a bad line":          {400, `{"code":"invalid","message":"unable to parse 'x': missing fields"}`, 0, points},
+		"1: queued for a node":   {500, `{"error":"write failed: hinted handoff queue not empty"}`, points, 0},
+		"2: no org":              {400, `{"code":"invalid","message":"Please provide either orgID or org"}`, 0, 0},
+		"2: its own page":        {200, "<!doctype html><html></html>", 0, 0},
+		"2: no such bucket":      {404, `{"code":"not found","message":"bucket \"net\" not found"}`, 0, 0},
+		"over a quota":           {429, "", 0, 0},
+		"http to a port for TLS": {400, "Client sent an HTTP request to an HTTPS server.\n", 0, 0},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(c.code)
+			_, _ = io.WriteString(w, c.body)
+		}))
+		// The path is kept out of messages as a secret, and is a word of the answers too.
+		target, err := influx.NewDatabase(config.InfluxDB{Endpoint: config.Endpoint{URL: server.URL + "/dropped"}, Bucket: "net"})
+		check(t, err)
+		w := influx.NewWriter(target, slog.New(slog.DiscardHandler), nil)
+		for n := range model.Time(points) {
+			w.Write(new(influx.Line).Series("m").Int("n", 1), n)
+		}
+		w.Advance(1e10)
+		eventually(t, "it has been tried", func() bool { s := w.Stats(); return s.Waiting == 0 || s.Failures > 0 })
+		if s := w.Stats(); s.Sent != c.sent || s.Refused != c.refused || s.Waiting != points-c.sent-c.refused {
+			t.Errorf("%s: %+v", name, s)
+		}
+		closing.Go(func() { w.Close(); server.Close() })
 	}
 }

@@ -39,6 +39,9 @@ func (p *Plan) add(kind alert.Kind, endpoints []config.Endpoint) error {
 		if err != nil {
 			return fmt.Errorf("alerts: %s %d: %w", kind, i+1, err)
 		}
+		if kind == alert.Alertmanager {
+			client.Under("api/v2/alerts", "api/v2")
+		}
 		name := fmt.Sprintf("%s %s", kind, client.Host())
 		if onHost[client.Host()]++; onHost[client.Host()] > 1 {
 			name += fmt.Sprintf(" #%d", onHost[client.Host()])

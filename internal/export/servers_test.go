@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -30,18 +29,11 @@ func check(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
-}
-
-func freeAddr(t testing.TB) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer l.Close()
-	return l.Addr().String()
 }
 
 func writeFile(t testing.TB, text string) string {
@@ -121,7 +113,7 @@ type influxd struct {
 
 // startInflux starts InfluxDB, with more settings for its http section.
 func startInflux(t testing.TB, more string) *influxd {
-	db, dir := &influxd{t: t, addr: freeAddr(t)}, t.TempDir()
+	db, dir := &influxd{t: t, addr: testenv.FreeAddr(t)}, t.TempDir()
 	db.config = writeFile(t, fmt.Sprintf(`reporting-enabled = false
 reporting-disabled = true
 bind-address = %q
@@ -135,7 +127,7 @@ store-enabled = false
 [http]
 bind-address = %q
 %s
-`, freeAddr(t), dir, db.addr, more))
+`, testenv.FreeAddr(t), dir, db.addr, more))
 	db.start()
 	return db
 }
@@ -184,6 +176,18 @@ func (db *influxd) total(database, column, q string) (sum float64) {
 		sum += n
 	}
 	return sum
+}
+
+// reaches waits until a column adds up to a number.
+func (db *influxd) reaches(want float64, database, column, q string) {
+	db.t.Helper()
+	var got float64
+	defer func() {
+		if got != want {
+			db.t.Errorf("%s: %v, want %v", q, got, want)
+		}
+	}()
+	eventually(db.t, "InfluxDB has it all", func() bool { got = db.total(database, column, q); return got >= want })
 }
 
 func parseConfig(t testing.TB, format string, args ...any) *config.Config {

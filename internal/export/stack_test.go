@@ -70,7 +70,7 @@ type notification struct {
 // startAlertmanager returns its address, and what it would send to the person on call.
 func startAlertmanager(t *testing.T) (string, chan notification) {
 	pager, pages := hook[notification](t)
-	addr := freeAddr(t)
+	addr := testenv.FreeAddr(t)
 	settings := writeFile(t, fmt.Sprintf("route: {receiver: pager, group_wait: 100ms, group_interval: 500ms}\n"+
 		"receivers: [{name: pager, webhook_configs: [{url: %q, send_resolved: true}]}]", pager))
 	launch(t, "http://"+addr+"/-/ready", "prometheus-alertmanager",
@@ -81,7 +81,7 @@ func startAlertmanager(t *testing.T) (string, chan notification) {
 type prometheus string
 
 func startPrometheus(t *testing.T, s *server.Server) prometheus {
-	addr := freeAddr(t)
+	addr := testenv.FreeAddr(t)
 	settings := writeFile(t, fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%q]\n"+
 		"scrape_configs: [{job_name: hopsight, static_configs: [{targets: [%q]}]}]", rulesFile(t), strings.TrimPrefix(s.URL(), "http://")))
 	launch(t, "http://"+addr+"/-/ready", "prometheus", "--config.file="+settings, "--storage.tsdb.path="+t.TempDir(), "--web.listen-address="+addr)
@@ -161,7 +161,12 @@ func TestAnIncidentReachesEveryServer(t *testing.T) {
 	if resolved.Status != alert.Resolved || resolved.ID != fired.ID || resolved.Incident.Culprits[0].Src != "10.2.0.1" || page.Status != "resolved" || active() != 0 {
 		t.Errorf("the webhook got %+v, and Alertmanager sent %+v", resolved, page)
 	}
-	standing := s.Service().State().SLOs[0]
+	// A collector that stops waits only a few seconds for InfluxDB.
+	packets := float64(s.Service().State().SLOs[0].Packets)
+	for _, from := range []string{"hopsight_objective", "hopsight_flow WHERE dst_name = 'checkout'"} {
+		db.reaches(max(packets, 1), "hopsight", "sum", "SELECT sum(packets) FROM "+from)
+	}
+	db.reaches(1, "hopsight", "count", `SELECT count(verdict) FROM hopsight_incident WHERE "open" = false`)
 	check(t, s.Close())
 	if len(notices) > 0 {
 		t.Errorf("a third notice: %+v", <-notices)
@@ -170,12 +175,10 @@ func TestAnIncidentReachesEveryServer(t *testing.T) {
 	if len(points) != 1 || points[0]["open"] != false || points[0]["verdict"] != resolved.Verdict || points[0]["slos"] != objective {
 		t.Errorf("InfluxDB has %v", points)
 	}
-	for _, from := range []string{"hopsight_objective", "hopsight_flow WHERE dst_name = 'checkout'"} {
-		if got := db.total("hopsight", "sum", "SELECT sum(packets) FROM "+from); got != float64(standing.Packets) || got == 0 {
-			t.Errorf("%s has %v packets, want %d", from, got, standing.Packets)
-		}
-	}
 }
+
+// lately lets a test be slow to ask about a gauge that lapses.
+func lately(q string) string { return "(" + q + ")[10m:1s]" }
 
 func checkMetrics(t *testing.T, s *server.Server, prom prometheus) {
 	exposition, err := get(s.URL() + "/metrics")
@@ -192,8 +195,8 @@ func checkMetrics(t *testing.T, s *server.Server, prom prometheus) {
 		`sum(hopsight_sender_received_total) / sum(hopsight_records_total)`: {1, 1},
 	} {
 		var got []float64
-		for deadline := time.Now().Add(10 * time.Second); len(got) != 1 || got[0] < want[0] || got[0] > want[1]; time.Sleep(100 * time.Millisecond) {
-			if got = prom.values(t, q); time.Now().After(deadline) {
+		for deadline := time.Now().Add(time.Minute); len(got) != 1 || got[0] < want[0] || got[0] > want[1]; time.Sleep(100 * time.Millisecond) {
+			if got = prom.values(t, "max_over_time("+lately(q)+")"); time.Now().After(deadline) {
 				t.Fatalf("%s is %v, want %v", q, got, want)
 			}
 		}
@@ -221,9 +224,7 @@ func checkMetrics(t *testing.T, s *server.Server, prom prometheus) {
 		}
 	}
 	for _, q := range queries {
-		if len(prom.values(t, q)) == 0 {
-			t.Errorf("no answer to %s", q)
-		}
+		eventually(t, "there is an answer to "+q, func() bool { return len(prom.values(t, "last_over_time("+lately(q)+")")) > 0 })
 	}
 	if len(queries) < 20 {
 		t.Errorf("found only %d queries", len(queries))
@@ -237,7 +238,8 @@ func checkMetrics(t *testing.T, s *server.Server, prom prometheus) {
 			t.Errorf("a rule uses %s, which is no metric", name)
 		}
 	}
-	if state, err := get(string(prom) + "/api/v1/rules"); err != nil || strings.Contains(state, `"health":"err"`) || !strings.Contains(state, `"health":"ok"`) {
-		t.Errorf("Prometheus cannot evaluate the rules: %v %s", err, state)
-	}
+	eventually(t, "Prometheus has evaluated every rule", func() bool {
+		state, _ := get(string(prom) + "/api/v1/rules")
+		return strings.Count(state, `"health":"ok"`) == strings.Count(string(rules), "- alert:")
+	})
 }

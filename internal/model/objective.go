@@ -102,6 +102,9 @@ type Window struct {
 	Max     time.Duration `json:"max_ns"`
 }
 
+// HasRate reports whether Bps was measured. Zero is a rate only if all that was sent was lost.
+func (w *Window) HasRate() bool { return w.Bps > 0 || w.Lost > 0 && w.Lost >= w.Packets }
+
 // Standing is the verdict on one objective over a whole input, or at present.
 type Standing struct {
 	Name  string `json:"name"`

@@ -198,3 +198,7 @@ type Recorder interface {
 	Event(*Event)
 	Coverage(*Coverage)
 }
+
+// Sized reports whether a count of bytes is known. Packets that have none came
+// from telemetry that gives no sizes.
+func Sized(packets, bytes uint64) bool { return bytes > 0 || packets == 0 }

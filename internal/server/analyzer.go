@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hopsight/hopsight/internal/cluster"
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/export"
+	"github.com/hopsight/hopsight/internal/export/alert"
 	"github.com/hopsight/hopsight/internal/ingest/receive"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
@@ -44,8 +46,23 @@ func (s *Server) analyze(ctx context.Context) error {
 }
 
 func (a *analyzer) run(ctx context.Context) {
+	var refreshing sync.WaitGroup
+	refreshing.Go(func() { a.keepAlertsFiring(ctx) })
 	a.engine.Run(ctx)
+	refreshing.Wait()
 	a.export(func(e *export.Exports) { e.Suspend(); a.stopped = true })
+}
+
+// keepAlertsFiring goes by the wall clock: judging stands still while ClickHouse is away, which is no recovery.
+func (a *analyzer) keepAlertsFiring(ctx context.Context) {
+	for {
+		a.export((*export.Exports).Refresh)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(alert.RefreshEvery):
+		}
+	}
 }
 
 func (a *analyzer) export(do func(*export.Exports)) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -96,7 +97,7 @@ func (r *Receiver) put(notices []Notice) {
 func (r *Receiver) send(ctx context.Context, notices []Notice) error {
 	to := r.Target()
 	if to.Kind == Webhook {
-		return post(ctx, to.Client, "", notices[0], 1)
+		return post(ctx, to.Client, "", hookBody{notices[0], notices[0].text()}, 1)
 	}
 	alerts := r.shown.alerts(notices, time.Now())
 	if len(alerts) == 0 {
@@ -107,6 +108,16 @@ func (r *Receiver) send(ctx context.Context, notices []Notice) error {
 		r.shown.note(notices, time.Now())
 	}
 	return err
+}
+
+// hookBody adds the one field that chat servers' incoming webhooks need.
+type hookBody struct {
+	Notice
+	Text string `json:"text"`
+}
+
+func (n *Notice) text() string {
+	return fmt.Sprintf("[%s] %s %s", n.Status, n.Verdict, n.URL)
 }
 
 func post(ctx context.Context, client *deliver.Client, path string, message any, count int) error {

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -123,7 +124,18 @@ type StatusError struct {
 	// Body is what the server said, without our secrets.
 	Body       string
 	RetryAfter time.Duration
+	// whole is Body as it came, since a secret may be a word that matters.
+	whole string
 }
+
+// Find returns a pattern's match and groups in what the server said, or nil. They may hold a secret.
+func (e *StatusError) Find(pattern *regexp.Regexp) []string {
+	return pattern.FindStringSubmatch(e.whole)
+}
+
+// wrongSetting is a 400 that is not the data's fault: http:// to a TLS port, as
+// Go's servers, nginx and Apache put it, or no org for InfluxDB 2.
+var wrongSetting = regexp.MustCompile(`(?i)HTTP request (was sent )?to (an )?HTTPS|plain HTTP to an SSL|provide either orgID or org`)
 
 func (e *StatusError) Error() string {
 	text := fmt.Sprintf("it answered %d %s", e.Code, http.StatusText(e.Code))
@@ -136,10 +148,24 @@ func (e *StatusError) Error() string {
 // BlamesData reports whether sending the same again can never work. A wrong
 // password or address is not the data's fault, and a reload can mend it.
 func (e *StatusError) BlamesData() bool {
-	return e.Code == http.StatusBadRequest || e.Code == http.StatusRequestEntityTooLarge || e.Code == http.StatusUnprocessableEntity
+	return e.Code == http.StatusBadRequest && e.Find(wrongSetting) == nil || e.Code == http.StatusRequestEntityTooLarge || e.Code == http.StatusUnprocessableEntity
 }
 
-// Post sends body to a path under the address, and returns the answer's body.
+// Under has the address name the server itself, if it was given with one of an API's paths.
+func (c *Client) Under(paths ...string) *Client {
+	for _, path := range paths {
+		if root, found := strings.CutSuffix(strings.TrimSuffix(c.base.Path, "/"), "/"+path); found {
+			c.base.Path, c.base.RawPath = root, ""
+			break
+		}
+	}
+	return c
+}
+
+var errPage = errors.New("it answered with a web page, so the address is not that of its API, or a login stands before it")
+
+// Post sends body to a path of an API under the address, or else to the address
+// itself, and returns the answer's body.
 func (c *Client) Post(ctx context.Context, path string, query url.Values, contentType string, body []byte) ([]byte, error) {
 	to := *c.base
 	if path != "" {
@@ -164,13 +190,17 @@ func (c *Client) Post(ctx context.Context, path string, query url.Values, conten
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // the status alone says how it went
 	if response.StatusCode/100 == 2 {
+		// InfluxDB 2 gives its own page for any path that it does not know.
+		if path != "" && bytes.HasPrefix(bytes.TrimSpace(answer), []byte("<")) {
+			return nil, errPage
+		}
 		return answer, nil
 	}
 	text := strings.TrimSpace(string(answer))
 	for _, secret := range c.secrets {
 		text = strings.ReplaceAll(text, secret, "***")
 	}
-	return nil, &StatusError{Code: response.StatusCode, Body: text, RetryAfter: retryAfter(response.Header.Get("Retry-After"))}
+	return nil, &StatusError{Code: response.StatusCode, Body: text, RetryAfter: retryAfter(response.Header.Get("Retry-After")), whole: string(answer)}
 }
 
 func withoutURL(err error) error {

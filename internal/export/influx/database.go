@@ -34,7 +34,7 @@ func NewDatabase(settings config.InfluxDB) (*Database, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &Database{settings: settings, client: client, path: "api/v2/write", query: url.Values{}}
+	db := &Database{settings: settings, client: client.Under("api/v2/write", "api/v2", "write"), path: "api/v2/write", query: url.Values{}}
 	if settings.Bucket == "" {
 		db.path, db.settings.Database = "write", cmp.Or(settings.Database, DefaultDatabase)
 	}
@@ -85,20 +85,23 @@ func (db *Database) write(ctx context.Context, lines []byte) error {
 		return status, err
 	}
 	status, err := post()
-	if status != nil && status.Code == http.StatusNotFound && strings.Contains(status.Body, "database not found") && db.settings.Bucket == "" {
+	if status != nil && status.Code == http.StatusNotFound && status.Find(noDatabase) != nil && db.settings.Bucket == "" {
 		if err := db.manage(ctx, "CREATE"); err != nil {
 			return err
 		}
 		status, err = post()
 	}
-	if status == nil || !status.BlamesData() {
+	switch {
+	case status != nil && status.Find(handedOff) != nil:
+		return nil
+	case status == nil || !status.BlamesData():
 		return err
 	}
 	count := bytes.Count(lines, []byte("\n"))
 	if status.Code == http.StatusRequestEntityTooLarge && count > 1 {
 		return db.writeHalves(ctx, lines)
 	}
-	return &deliver.Refusal{Count: refusedCount(status.Body, uint64(count)), Err: err}
+	return &deliver.Refusal{Count: refusedCount(status, uint64(count)), Err: err}
 }
 
 func (db *Database) writeHalves(ctx context.Context, lines []byte) error {
@@ -121,11 +124,16 @@ func (db *Database) writeHalves(ctx context.Context, lines []byte) error {
 	return nil
 }
 
-var partialWrite = regexp.MustCompile(`partial write.* dropped=([1-9]\d*)`)
+var (
+	noDatabase   = regexp.MustCompile(`database not found`)
+	partialWrite = regexp.MustCompile(`partial write.* dropped=([1-9]\d*)`)
+	// A cluster of InfluxDB 1 says this of points that it has queued for a node that is behind.
+	handedOff = regexp.MustCompile(`hinted handoff queue not empty`)
+)
 
 // refusedCount takes all to be lost unless the server says how many were.
-func refusedCount(answer string, all uint64) uint64 {
-	if match := partialWrite.FindStringSubmatch(answer); match != nil {
+func refusedCount(answer *deliver.StatusError, all uint64) uint64 {
+	if match := answer.Find(partialWrite); match != nil {
 		if n, err := strconv.ParseUint(match[1], 10, 64); err == nil {
 			return min(n, all)
 		}

@@ -175,7 +175,7 @@ func (r *Rows) writeSecond(start model.Time, apart bool) {
 			counted = "port"
 		}
 		l.Series("hopsight_port").Tag("counted", counted).Tag("next", at.Next).Tag("node", at.Node).Tag("port", at.Port)
-		l.Int("packets", int64(sum.Packets)).Int("bytes", int64(sum.Bytes)).Int("drops", int64(sum.Drops))
+		counts(l, sum.Packets, sum.Bytes).Int("drops", int64(sum.Drops))
 		if sum.Delays > 0 {
 			l.Int("delay_mean_ns", int64(sum.DelaySum)/int64(sum.Delays))
 		}
@@ -213,7 +213,7 @@ func (r *Rows) writeFlow(flow model.Flow, sum *flowSum, t model.Time) {
 		l.Tag("flow_id", strconv.FormatUint(uint64(*label.Number), 10))
 	}
 	l.Tag("proto", label.Proto).Tag("sport", portTag(label.SrcPort)).Tag("src", label.Src).Tag("src_name", label.SrcName)
-	if l.Int("packets", int64(sum.packets)).Int("bytes", int64(sum.bytes)); sum.showsLoss {
+	if counts(l, sum.packets, sum.bytes); sum.showsLoss {
 		l.Int("lost", int64(sum.lost))
 	}
 	if d := &sum.delay; d.Count > 0 {
@@ -221,6 +221,13 @@ func (r *Rows) writeFlow(flow model.Flow, sum *flowSum, t model.Time) {
 		l.Int("delay_max_ns", int64(d.Max)).Text("measured", sum.kind.String())
 	}
 	r.writer.Write(l, t)
+}
+
+func counts(l *Line, packets, bytes uint64) *Line {
+	if l.Int("packets", int64(packets)); model.Sized(packets, bytes) {
+		l.Int("bytes", int64(bytes))
+	}
+	return l
 }
 
 func portTag(port uint16) string {

@@ -18,7 +18,10 @@ type incidentPoint struct {
 // Window writes a verdict. One that is judged again replaces its point.
 func (r *Rows) Window(w model.Window) {
 	l := r.line.Series("hopsight_objective").Tag("slo", w.SLO).Text("state", string(w.State))
-	l.Int("packets", int64(w.Packets)).Int("late", int64(w.Late)).Int("lost", int64(w.Lost)).WholeFloat("bps", int64(w.Bps))
+	l.Int("packets", int64(w.Packets)).Int("late", int64(w.Late)).Int("lost", int64(w.Lost))
+	if w.HasRate() {
+		l.WholeFloat("bps", int64(w.Bps))
+	}
 	if w.Max > 0 {
 		l.Int("delay_p50_ns", int64(w.P50)).Int("delay_p95_ns", int64(w.P95)).Int("delay_p99_ns", int64(w.P99)).Int("delay_max_ns", int64(w.Max))
 	}

@@ -123,7 +123,9 @@ func (s *Snapshot) objective(out output, standing *model.Standing) {
 	const judgingLag = 5 * time.Second
 	if known && s.now.Sub(o.last.End) < o.last.Duration()+judgingLag {
 		o.add(&o.last, s.now) // a window longer than a minute stands until the next
-		out.send(sloThroughput, o.last.Bps/8, name)
+		if o.last.HasRate() {
+			out.send(sloThroughput, o.last.Bps/8, name)
+		}
 	}
 	for i, statistic := range []string{"p50", "p95", "p99", "max"} {
 		if delay, ok := o.delays[i].get(s.now); ok {
@@ -140,6 +142,8 @@ func (s *Snapshot) link(out output, l *link, at model.PlaceLabel) {
 	for counted, t := range map[string]*traffic{"flows": &l.watched, "port": &l.own} {
 		if t.seen {
 			out.send(linkPackets, float64(t.packets), at.Node, at.Port, at.Next, counted)
+		}
+		if t.seen && model.Sized(t.packets, t.bytes) {
 			out.send(linkBytes, float64(t.bytes), at.Node, at.Port, at.Next, counted)
 		}
 		if t.delays > 0 {
