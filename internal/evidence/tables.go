@@ -105,9 +105,12 @@ func flowTable(list *query.Flows) []byte {
 	var t table
 	t.add("src", "dst", "proto", "sport", "dport", "flow_id", "src_name", "dst_name", "packets", "bytes", "bps", "lost", "p50_ns", "p99_ns", "max_ns", "measured")
 	for _, f := range list.Flows {
-		var number, lost, p50, p99, most any
+		var number, bytes, bps, lost, p50, p99, most any
 		if f.Flow.Number != nil {
 			number = *f.Flow.Number
+		}
+		if f.Bytes != nil {
+			bytes, bps = *f.Bytes, math.Round(*f.Bps)
 		}
 		if f.Loss != nil {
 			lost = f.Lost
@@ -116,7 +119,7 @@ func flowTable(list *query.Flows) []byte {
 			p50, p99, most = d.P50, d.P99, d.Max
 		}
 		l := f.Flow
-		t.add(l.Src, l.Dst, l.Proto, l.SrcPort, l.DstPort, number, l.SrcName, l.DstName, f.Packets, f.Bytes, math.Round(f.Bps), lost, p50, p99, most, f.Measured)
+		t.add(l.Src, l.Dst, l.Proto, l.SrcPort, l.DstPort, number, l.SrcName, l.DstName, f.Packets, bytes, bps, lost, p50, p99, most, f.Measured)
 	}
 	return t.bytes()
 }

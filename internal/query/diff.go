@@ -175,13 +175,13 @@ func changedLinks(before, after *period) []LinkChange {
 	all, busiest := map[model.Place]Link{}, 0.0
 	for _, links := range []map[model.Place]Link{before.links, after.links} {
 		for place, l := range links {
-			all[place], busiest = l, max(busiest, l.Bps)
+			all[place], busiest = l, max(busiest, valueOf(l.Bps))
 		}
 	}
 	// The floors keep a doubling of next to nothing from counting.
 	doublings := func(x, y, floor float64) float64 { return math.Abs(math.Log2(max(x, floor) / max(y, floor))) }
 	size := func(c LinkChange) float64 {
-		size := doublings(c.Before.Bps, c.After.Bps, busiest/50+1)
+		size := doublings(valueOf(c.Before.Bps), valueOf(c.After.Bps), busiest/50+1)
 		if was, is := c.Before.DelayMean, c.After.DelayMean; was != nil && is != nil {
 			size = max(size, doublings(float64(*was), float64(*is), float64(10*time.Microsecond)))
 		}

@@ -31,9 +31,10 @@ type Node struct {
 type Link struct {
 	At      model.PlaceLabel `json:"at"`
 	Packets uint64           `json:"packets"`
-	Bytes   uint64           `json:"bytes"`
+	// Absent if the telemetry gives no sizes, as are bps, load and share.
+	Bytes *uint64 `json:"bytes,omitempty"`
 	// The mean rate over the range.
-	Bps float64 `json:"bps"`
+	Bps *float64 `json:"bps,omitempty"`
 	// True if the counts are the port's own, of all its traffic. Otherwise they are of monitored traffic alone.
 	Own bool `json:"own"`
 	// In bit/s. 0 if not known.
@@ -41,7 +42,7 @@ type Link struct {
 	// The mean rate as a share of the speed. Absent if the speed is not known.
 	Load *float64 `json:"load,omitempty"`
 	// This link's part of the bytes that its node sent to other nodes, or to the edge for a link to the edge.
-	Share float64 `json:"share"`
+	Share *float64 `json:"share,omitempty"`
 	Queueing
 	// The drops known here, of which inferred_drops were not reported by a node.
 	Drops         uint64 `json:"drops"`
@@ -175,20 +176,25 @@ func (t *linkTable) list(over time.Duration) []Link {
 		if l.own.seen {
 			c = l.own
 		}
-		link := Link{At: l.place.Label(t.names), Packets: uint64(c.packets + 0.5), Bytes: uint64(c.bytes + 0.5), Bps: rate(c.bytes, over),
+		link := Link{At: l.place.Label(t.names), Packets: uint64(c.packets + 0.5),
 			Own: l.own.seen, Speed: cmp.Or(t.names.PortSpeed(l.place.Node, l.place.Port), l.speed), Queueing: l.hops.queueing(),
 			InferredDrops: l.inferred, Incidents: l.incidents}
 		// Events, the port's counters and the flows' sums see the same drops.
 		link.Drops = max(max(l.reported, uint64(l.own.drops+0.5))+l.inferred, uint64(l.summed.drops+0.5))
 		link.Loss = share(link.Drops, link.Packets+link.Drops)
-		if link.Speed > 0 {
-			link.Load = new(link.Bps / float64(link.Speed))
+		if c.bytes > 0 || c.packets == 0 {
+			link.Bytes, link.Bps = new(uint64(c.bytes+0.5)), new(rate(c.bytes, over))
 		}
-		sent[side{link.At.NodeID, link.At.NextID != ""}] += link.Bytes
+		if link.Speed > 0 && link.Bps != nil {
+			link.Load = new(*link.Bps / float64(link.Speed))
+		}
+		sent[side{link.At.NodeID, link.At.NextID != ""}] += valueOf(link.Bytes)
 		links = append(links, link)
 	}
 	for i := range links {
-		links[i].Share = share(links[i].Bytes, sent[side{links[i].At.NodeID, links[i].At.NextID != ""}])
+		if l := &links[i]; l.Bytes != nil {
+			l.Share = new(share(*l.Bytes, sent[side{l.At.NodeID, l.At.NextID != ""}]))
+		}
 	}
 	return links
 }
@@ -221,7 +227,7 @@ func (a *asking) links() *Links {
 		case "loss":
 			return cmp.Compare(m.Loss, l.Loss)
 		case "load":
-			return cmp.Or(cmp.Compare(valueOf(m.Load), valueOf(l.Load)), cmp.Compare(m.Bps, l.Bps))
+			return cmp.Or(cmp.Compare(valueOf(m.Load), valueOf(l.Load)), cmp.Compare(valueOf(m.Bps), valueOf(l.Bps)))
 		}
 		return 0
 	})
@@ -248,6 +254,9 @@ func (a *asking) nameLargest(links []Link) {
 	bytes, q := groups[use, uint64]{}, a.selection()
 	q.Skip = store.Delays | store.Hops
 	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
+		if r.Bytes == 0 {
+			return
+		}
 		if n := bytes.at(a, use{r.Path.Place(r.Path.Index(a.place)).Key(), r.Flow}, "flows"); n != nil {
 			*n += r.Bytes
 		}

@@ -127,6 +127,9 @@ func (a *asking) stack(x *Axis, q store.Scan, in *model.Incident) []Layer {
 	}
 	services := groups[model.Flow, service]{}
 	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
+		if !model.Sized(r.Packets, r.Bytes) {
+			return
+		}
 		if s := services.at(a, r.Flow.Service(), "flows at the port"); s != nil {
 			if s.role == "" {
 				s.flow, s.role = r.Flow.Service(), a.roleOf(r.Flow.Service(), in)
@@ -160,6 +163,9 @@ func (a *asking) stack(x *Axis, q store.Scan, in *model.Incident) []Layer {
 		layers[s.layer].Flows++
 	}
 	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
+		if !model.Sized(r.Packets, r.Bytes) {
+			return
+		}
 		var layer int
 		if s := services[r.Flow.Service()]; s != nil {
 			layer = s.layer

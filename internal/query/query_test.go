@@ -253,7 +253,7 @@ func TestHeatmapHoldsEveryPacket(t *testing.T) {
 func TestLinksAndBursts(t *testing.T) {
 	s, _, _ := fabric()
 	link := ask[query.Links](t, s, "links", "node=leaf2", "port=ethernet4", "since=+30s", "until=+31s").Links[0]
-	if !near(link.Bps, 52e6) || !near(*link.Load, 0.52) || link.Incidents[0] != "7" || link.FlowCount != 3 || link.Largest[0].Flow.Src != "10.1.0.2" {
+	if !near(*link.Bps, 52e6) || !near(*link.Load, 0.52) || link.Incidents[0] != "7" || link.FlowCount != 3 || link.Largest[0].Flow.Src != "10.1.0.2" {
 		t.Errorf("link %+v", link)
 	}
 	port := ask[query.Bursts](t, s, "bursts").Ports[0]

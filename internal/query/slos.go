@@ -121,7 +121,9 @@ func (v *Verdicts) add(w *model.Window, i int, share float64) {
 	v.Packets.add(i, float64(w.Packets)*share)
 	v.Late.add(i, float64(w.Late)*share)
 	v.Lost.add(i, float64(w.Lost)*share)
-	v.Bps.add(i, w.Bps/8*w.Duration().Seconds()*share)
+	if w.HasRate() {
+		v.Bps.add(i, w.Bps/8*w.Duration().Seconds()*share)
+	}
 	if w.Max > 0 {
 		v.P50.raise(i, float64(w.P50))
 		v.P95.raise(i, float64(w.P95))

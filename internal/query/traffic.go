@@ -11,12 +11,13 @@ import (
 type Traffic struct {
 	// The packets that were seen and not found lost.
 	Packets uint64 `json:"packets"`
-	Bytes   uint64 `json:"bytes"`
-	Lost    uint64 `json:"lost"`
+	// Absent if the telemetry gives no sizes, as is bps.
+	Bytes *uint64 `json:"bytes,omitempty"`
+	Lost  uint64  `json:"lost"`
 	// The share lost, from 0 to 1, of the packets whose loss would have shown. Absent if none would.
 	Loss *float64 `json:"loss,omitempty"`
 	// The mean rate from first to last.
-	Bps float64 `json:"bps"`
+	Bps *float64 `json:"bps,omitempty"`
 	// Absent if no delay was measured.
 	Delay *Delay     `json:"delay,omitempty"`
 	First model.Time `json:"first"`
@@ -72,8 +73,10 @@ func (t *tally) loss() float64 {
 }
 
 func (t *tally) traffic() Traffic {
-	out := Traffic{Packets: t.packets, Bytes: t.bytes, Lost: t.lost, Bps: rate(float64(t.bytes), t.span.Duration()),
-		First: t.span.Start, Last: t.span.End, Measured: t.measured()}
+	out := Traffic{Packets: t.packets, Lost: t.lost, First: t.span.Start, Last: t.span.End, Measured: t.measured()}
+	if model.Sized(t.packets, t.bytes) {
+		out.Bytes, out.Bps = new(t.bytes), new(rate(float64(t.bytes), t.span.Duration()))
+	}
 	if t.watched > 0 {
 		out.Loss = new(t.loss())
 	}
@@ -138,7 +141,9 @@ func newCourse(x *Axis) *course {
 
 func (c *course) add(r *model.FlowRow) {
 	c.axis.spread(r.Span, func(i int, share float64) {
-		c.bytes.add(i, float64(r.Bytes)*share)
+		if model.Sized(r.Packets, r.Bytes) {
+			c.bytes.add(i, float64(r.Bytes)*share)
+		}
 		c.packets.add(i, float64(r.Packets)*share)
 		if r.ShowsLoss || r.Lost > 0 {
 			c.lost.add(i, float64(r.Lost)*share)

@@ -39,7 +39,7 @@ func Diff(w io.Writer, d *query.Diff, colour bool) {
 		p.heading("Links whose rate or delay halved or doubled")
 		rows = [][]string{{"LINK", "RATE", "MEAN DELAY"}}
 		for _, l := range d.Links[:min(len(d.Links), shownRows)] {
-			rows = append(rows, []string{l.At.String(), change(model.FormatRate(l.Before.Bps), model.FormatRate(l.After.Bps)),
+			rows = append(rows, []string{l.At.String(), change(linkRate(&l.Before), linkRate(&l.After)),
 				change(optional(l.Before.DelayMean, model.FormatDuration), optional(l.After.DelayMean, model.FormatDuration))})
 		}
 		p.table("  ", rows)
@@ -63,3 +63,10 @@ func Diff(w io.Writer, d *query.Diff, colour bool) {
 }
 
 func change(before, after string) string { return before + " -> " + after }
+
+func linkRate(l *query.Link) string {
+	if l.Packets == 0 {
+		return model.FormatRate(0)
+	}
+	return optional(l.Bps, model.FormatRate)
+}

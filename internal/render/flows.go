@@ -38,9 +38,4 @@ func Flows(w io.Writer, f *query.Flows, colour bool) {
 	p.writeTo(w)
 }
 
-func rateCell(t *query.Traffic) string {
-	if t.Bytes == 0 && t.Packets > 0 {
-		return absent
-	}
-	return model.FormatRate(t.Bps)
-}
+func rateCell(t *query.Traffic) string { return optional(t.Bps, model.FormatRate) }

@@ -20,11 +20,11 @@ func Links(w io.Writer, l *query.Links, colour bool) {
 		if link.QueueMax == nil && link.Contended {
 			queue = "long"
 		}
-		rate := model.FormatRate(link.Bps)
-		if !link.Own {
+		rate := optional(link.Bps, model.FormatRate)
+		if !link.Own && link.Bps != nil {
 			rate, partly = rate+"*", true
 		}
-		rows = append(rows, []string{link.At.String(), rate, optional(link.Load, model.FormatShare), model.FormatShare(link.Share),
+		rows = append(rows, []string{link.At.String(), rate, optional(link.Load, model.FormatShare), optional(link.Share, model.FormatShare),
 			optional(link.DelayMean, model.FormatDuration), optional(link.DelayMax, model.FormatDuration), queue, dropsCell(&link), strings.Join(link.Incidents, ",")})
 		var flows []string
 		for _, f := range link.Largest {

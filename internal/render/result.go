@@ -103,7 +103,8 @@ func (p *page) summary(s *summary.Summary) {
 	p.heading("Flows (%s)", count(s.FlowCount, shownRows, "largest"))
 	rows := [][]string{{"FLOW", "PACKETS", "BYTES", "MEAN DELAY", "MAX"}}
 	for _, f := range s.Flows[:min(len(s.Flows), shownRows)] {
-		rows = append(rows, append([]string{f.String(), model.FormatCount(f.Packets), model.FormatBytes(float64(f.Bytes))}, delayCells(f.Delay)...))
+		bytes := optional(f.Bytes, func(n uint64) string { return model.FormatBytes(float64(n)) })
+		rows = append(rows, append([]string{f.String(), model.FormatCount(f.Packets), bytes}, delayCells(f.Delay)...))
 	}
 	p.table("  ", rows)
 

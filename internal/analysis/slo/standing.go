@@ -153,7 +153,7 @@ func (o *objective) overallValue(t *target, total *counts) string {
 			return model.FormatShare(float64(total.lost) / float64(total.packets+total.lost))
 		}
 		return readLoss(o.Loss, total).value
-	case total.sampled(model.OnChange):
+	case total.sampled(model.OnChange), total.bytes+total.lostBytes == 0:
 		return ""
 	}
 	return model.FormatRate(8 * total.bytes / o.Window.Seconds() / float64(max(o.judged, 1)))

@@ -48,8 +48,9 @@ type Delay struct {
 type Flow struct {
 	model.FlowLabel
 	Packets uint64 `json:"packets"`
-	Bytes   uint64 `json:"bytes"`
-	Lost    uint64 `json:"lost"`
+	// Bytes is nil if the telemetry gives no sizes.
+	Bytes *uint64 `json:"bytes,omitempty"`
+	Lost  uint64  `json:"lost"`
 	Delay
 }
 
@@ -210,7 +211,11 @@ func (b *Builder) Summary(names model.Names) Summary {
 		Flows: []Flow{}, Paths: []Path{}, Ports: []Port{},
 	}
 	for _, f := range first(b.flows, largerFlow) {
-		s.Flows = append(s.Flows, Flow{FlowLabel: f.flow.Label(names), Packets: f.packets + f.lost, Bytes: f.bytes, Lost: f.lost, Delay: f.delay()})
+		flow := Flow{FlowLabel: f.flow.Label(names), Packets: f.packets + f.lost, Lost: f.lost, Delay: f.delay()}
+		if model.Sized(f.packets, f.bytes) {
+			flow.Bytes = new(f.bytes)
+		}
+		s.Flows = append(s.Flows, flow)
 	}
 	for _, p := range first(b.paths, func(x, y *pathTotals) int {
 		return cmp.Or(cmp.Compare(y.packets+y.lost, x.packets+x.lost), cmp.Compare(x.path.ID, y.path.ID))

@@ -10,7 +10,7 @@ function way(flow: Flow): string {
 }
 
 export function FlowTable({ answer, range, first }: { answer: Flows; range: Params; first: number }) {
-  const most = Math.max(1, ...answer.flows.map((f) => f.bps));
+  const most = Math.max(1, ...answer.flows.map((f) => f.bps ?? 0));
   return (
     <Table
       rows={answer.flows}
@@ -24,7 +24,7 @@ export function FlowTable({ answer, range, first }: { answer: Flows; range: Para
           class: "number",
           cell: (f) => (
             <>
-              {rate(f.bps)} <Bar part={f.bps / most} />
+              {measured(f.bps, rate)} <Bar part={(f.bps ?? 0) / most} />
             </>
           ),
         },

@@ -26,7 +26,7 @@ export function metricOf(name: keyof typeof metricNames, links: Link[]): Metric 
   }
   if (links.some((l) => l.load !== undefined)) return stepped("Mean load", (l) => l.load, share, [0.25, 0.6, 0.85]);
   // With no port speeds, links can only be held against each other.
-  const most = links.reduce((bps, l) => Math.max(bps, l.bps), 1);
+  const most = links.reduce((bps, l) => Math.max(bps, l.bps ?? 0), 1);
   return stepped("Mean rate", (l) => l.bps, rate, [most * 0.25, most * 0.6, most * 0.85]);
 }
 
