@@ -256,8 +256,13 @@ func (d *Diagnoser) traffic(flow model.Flow, span model.Span) history.Traffic {
 	return sum
 }
 
+// breachOf returns the index of a target among the episode's breaches, or -1.
+func (e *episode) breachOf(objective, target string) int {
+	return slices.IndexFunc(e.breaches, func(b breach) bool { return b.SLO == objective && b.Target == target })
+}
+
 func (e *episode) addBreach(b *slo.Breach) {
-	i := slices.IndexFunc(e.breaches, func(have breach) bool { return have.SLO == b.SLO && have.Target == b.Target })
+	i := e.breachOf(b.SLO, b.Target)
 	if i < 0 {
 		i = len(e.breaches)
 		e.breaches = append(e.breaches, breach{Breach: model.Breach{SLO: b.SLO, Kind: b.Kind, Target: b.Target, Worst: b.Worst}, severity: b.Severity})
@@ -275,7 +280,7 @@ func (e *episode) addBreach(b *slo.Breach) {
 }
 
 func (e *episode) hasBreach(b *slo.Breach) bool {
-	return slices.ContainsFunc(e.breaches, func(have breach) bool { return have.SLO == b.SLO && have.Target == b.Target })
+	return e.breachOf(b.SLO, b.Target) >= 0
 }
 
 // isCause reports whether a group of a window's victims is a cause of its

@@ -80,12 +80,18 @@ func (e *episode) allInto(node model.Node) bool {
 
 // goesBy reports whether a loop's packets leave by a place.
 func (e *episode) goesBy(place model.Place) bool {
-	for i, step := range e.path.Steps {
-		if place.Meets(model.Place{Node: step.Node, Port: step.Out, Next: e.path.Steps[(i+1)%len(e.path.Steps)].Node}) {
+	for i := range e.path.Steps {
+		if place.Meets(e.loopLink(i)) {
 			return true
 		}
 	}
 	return false
+}
+
+// loopLink returns a loop's i-th link. The last leads back to the first node.
+func (e *episode) loopLink(i int) model.Place {
+	steps := e.path.Steps
+	return model.Place{Node: steps[i].Node, Port: steps[i].Out, Next: steps[(i+1)%len(steps)].Node}
 }
 
 // gatherEffects folds into an episode those that it caused. An effect can show
@@ -124,7 +130,7 @@ func (e *episode) foldInto(cause *episode) {
 		}
 	}
 	for _, b := range e.breaches {
-		i := slices.IndexFunc(cause.breaches, func(have breach) bool { return have.SLO == b.SLO && have.Target == b.Target })
+		i := cause.breachOf(b.SLO, b.Target)
 		if i < 0 {
 			cause.breaches, cause.nextLook = append(cause.breaches, b), 0
 			continue

@@ -199,7 +199,7 @@ func (w *draft) drawPath() {
 		place := path.Place(i)
 		bad := place.Node.Known() && (place.Meets(w.e.place) || slices.ContainsFunc(w.e.candidates, place.Meets))
 		if w.e.kind == looped && path == w.e.path {
-			place.Next, bad = path.Steps[(i+1)%len(path.Steps)].Node, true
+			place, bad = w.e.loopLink(i), true
 		} else if w.e.kind == dropped || w.e.kind == looped {
 			bad = place.Node == w.e.place.Node
 		}
