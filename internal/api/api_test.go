@@ -89,7 +89,7 @@ func TestAnswersFitTheDescription(t *testing.T) {
 	requests := map[string]int{"GET /healthz": 200, "GET /readyz": 200, "GET /metrics": 200, get + "openapi.json": 200, get + "session": 200,
 		"POST " + Prefix + "session {}": 200, "DELETE " + Prefix + "session": 200, get + "stream?x=1": 400, get + "flows?filter=prot+1": 400,
 		get + "incidents/2": 404, get + "links/series": 400, get + "links/series?node=2": 200, get + "links?node=2&limit=1": 200,
-		get + "ecmp": 400, get + "ecmp?node=1": 200, get + "diff?since=1.5s": 200, get + "flows?filter=port+9": 200}
+		get + "ecmp": 200, get + "ecmp?node=1": 200, get + "diff?since=1.5s": 200, get + "flows?filter=port+9": 200}
 	maps.Copy(requests, map[string]int{"POST " + Prefix + "probes": 200, get + "probes/a": 200, get + "probes/b": 404, get + "probes/a?skip=-1": 400,
 		"POST " + Prefix + `probes/results {"verdict":"lost"}`: 200, "POST " + Prefix + "probes/results {}": 400})
 	for _, q := range query.Questions {

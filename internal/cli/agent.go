@@ -28,10 +28,9 @@ type agentFlags struct {
 func newAgentCommand() *cobra.Command {
 	var f agentFlags
 	cmd := &cobra.Command{
-		Use:     "agent",
-		GroupID: groupCollect,
-		Short:   "Measure real packets on this Linux router",
-		Long: "Attaches eBPF programs to the interfaces that the config's \"agent\" section names, and reports to a collector.\n" +
+		Use:   "agent",
+		Short: "Measure real packets on this Linux router",
+		Long: "Agent attaches eBPF programs to the interfaces that the config's \"agent\" section names, and reports to a collector.\n" +
 			"SIGHUP reloads the config with no gap. When the agent stops, its programs stay and go on stripping telemetry\n" +
 			"from packets; --remove takes them away.",
 		Example: `  hopsight agent --config hopsight.yaml --node leaf1 --check
@@ -58,13 +57,13 @@ func newAgentCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.config, "config", "", "read the agents, watch list and objectives from the YAML `FILE`")
-	flags.StringVar(&f.node, "node", "", "this agent's `NAME` or id in the config (default: the only one, or the host's name)")
-	flags.StringVar(&f.collector, "collector", "", "report to `HOST:PORT`, or share between several with commas, whatever the config says")
+	flags.StringVar(&f.node, "node", "", "be this `NODE` of the config, by name or id (default: the only one, or the host's name)")
+	flags.StringVar(&f.collector, "collector", "", "report to `ADDR` (HOST:PORT), or share between several with commas, whatever the config says")
 	flags.BoolVar(&f.check, "check", false, "say what this kernel, these capabilities and these MTUs allow, and change nothing")
 	flags.BoolVar(&f.remove, "remove", false, "take away all that a stopped agent left on this host")
 	flags.BoolVar(&f.clsact, "clsact", false, "attach by a clsact qdisc even where the kernel has tcx")
 	flags.BoolVar(&f.json, "json", false, "print the checks, or the counters, as JSON on standard output")
-	flags.DurationVar(&f.stats, "stats", time.Minute, "print the counters every `PERIOD`; 0 prints them only at the end")
+	durationFlag(flags, &f.stats, "stats", time.Minute, "print the counters every `DURATION`; 0 prints them only at the end")
 	cmd.MarkFlagsMutuallyExclusive("check", "remove")
 	return cmd
 }

@@ -17,9 +17,8 @@ func newAnalyzeCommand() *cobra.Command {
 	var configPath, htmlPath string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:     "analyze INPUT...",
-		Short:   "Diagnose captures, or a folder of IntSight logs",
-		GroupID: groupFiles,
+		Use:   "analyze INPUT...",
+		Short: "Diagnose captures, or a folder of IntSight logs",
 		Long: "Analyze reads pcap or pcapng files (plain or compressed, - for standard input, several merged by time) or a\n" +
 			"folder of IntSight logs, and says which objective broke, when, at which port, and whose traffic did it. It also\n" +
 			"reads GÉANT's int_telemetry points in InfluxDB line protocol.\n\n" +

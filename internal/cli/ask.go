@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,8 +22,6 @@ import (
 	"github.com/hopsight/hopsight/internal/query"
 )
 
-const serverVariable = "HOPSIGHT_SERVER"
-
 const timeHelp = `A TIME is a time ago (15m, 2h, 1d), a time in UTC (02:14, "2026-01-05 02:14:07"), RFC 3339, or +3.5s into a capture.`
 
 const filterHelp = `A FILTER uses tcpdump's words: host, net, port, portrange, proto, tcp, udp, icmp, node, src, dst, and, or, not and
@@ -35,13 +31,16 @@ parentheses. Hosts and nodes may be given by their configured names. A word that
 // asker holds the flags that all the on-call commands share, and asks a
 // server or a capture. Both answer from the same code.
 type asker struct {
-	cmd                           *cobra.Command
-	server, tokenFile, configPath string
-	read                          []string
-	asJSON                        bool
+	cmd *cobra.Command
+	serverFlags
+	configPath string
+	read       []string
+	asJSON     bool
 	// params are the flags that go to the question under their own names.
 	params map[string]*string
 	filter string
+	// from and to are added to the filter.
+	from, to string
 
 	answer func(ctx context.Context, path string, params url.Values, result any) error
 	warned []string
@@ -49,11 +48,9 @@ type asker struct {
 
 func newAsker(cmd *cobra.Command) *asker {
 	a := &asker{cmd: cmd, params: map[string]*string{}}
-	cmd.GroupID = groupAsk
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&a.server, "server", "", "ask the collector at `URL` (default $"+serverVariable+", or http://"+api.DefaultAddr+")")
-	flags.StringVar(&a.tokenFile, "token-file", "", "read the server's token from `FILE` (default $"+api.TokenVariable+")")
+	a.add(flags)
 	flags.StringArrayVar(&a.read, "read", nil, "ask a capture `FILE`, or a folder of IntSight logs, instead; repeat to merge captures")
 	flags.StringVar(&a.configPath, "config", "", "with --read: take objectives and names from the YAML `FILE`")
 	flags.BoolVar(&a.asJSON, "json", false, "print JSON, as the API gives it")
@@ -73,6 +70,8 @@ func (a *asker) rangeFlags(fallback string) {
 const recentOrAll = "15m, or all of a capture"
 
 func (a *asker) listFlags(limit int) {
+	a.cmd.Flags().StringVar(&a.from, "from", "", "only traffic sent by this `HOST`: an address, a network or a name")
+	a.cmd.Flags().StringVar(&a.to, "to", "", "only traffic sent to this `HOST`")
 	a.param("node", "", "only traffic that left this `NODE`")
 	a.param("port", "", "with --node: only by this egress `PORT`")
 	a.param("limit", strconv.Itoa(limit), fmt.Sprintf("list at most `N`, up to %d", query.MaxLimit))
@@ -81,6 +80,12 @@ func (a *asker) listFlags(limit int) {
 // connect takes the filter from the arguments, and opens the server or the capture.
 func (a *asker) connect(words []string) error {
 	a.filter = strings.TrimSpace(strings.Join(words, " "))
+	// "and" groups from the left, so it applies to the whole of the filter before it.
+	for _, end := range [][2]string{{"src", a.from}, {"dst", a.to}} {
+		if end[1] != "" {
+			a.filter = strings.TrimPrefix(fmt.Sprintf("%s and %s host %q", a.filter, end[0], end[1]), " and ")
+		}
+	}
 	if len(a.read) == 0 {
 		return a.dial()
 	}
@@ -112,11 +117,7 @@ func (a *asker) dial() error {
 	if a.configPath != "" {
 		return errors.New("--config goes with --read: a server uses its own configuration")
 	}
-	token, err := api.LoadToken(a.tokenFile)
-	if err != nil {
-		return err
-	}
-	client, err := api.NewClient(cmp.Or(a.server, os.Getenv(serverVariable), api.DefaultAddr), token)
+	client, err := a.newClient()
 	if err == nil {
 		a.answer = client.Ask
 	}
@@ -191,17 +192,12 @@ func askAndShow[T any](a *asker, words []string, path string, show func(*T), mor
 	return nil
 }
 
-var shellSafe = regexp.MustCompile(`^[\w./:@=+,-]+$`)
-
 // again returns the flags that reach the same data, for a suggested command.
 func (a *asker) again() string {
 	var text string
 	add := func(flag, value string) {
-		if value != "" && !shellSafe.MatchString(value) {
-			value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-		}
 		if value != "" {
-			text += " --" + flag + " " + value
+			text += " --" + flag + " " + shellWord(value)
 		}
 	}
 	for _, file := range a.read {

@@ -24,9 +24,8 @@ func newDecodeCommand() *cobra.Command {
 	var configPath string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:     "decode INPUT...",
-		Short:   "Print each telemetry record as it was sent",
-		GroupID: groupFiles,
+		Use:   "decode INPUT...",
+		Short: "Print each telemetry record as it was sent",
 		Long: "Decode reads pcap or pcapng files (plain or compressed, - for standard input, several merged by time) or a\n" +
 			"folder of IntSight logs, and prints every telemetry record: hops in travel order, values in the sender's own\n" +
 			"units. A packet that is telemetry and cannot be read is printed with the reason. Totals go to standard error.",

@@ -22,12 +22,11 @@ import (
 func newDemoCommand() *cobra.Command {
 	o := demo.Options{Page: page.DemoHandler()}
 	cmd := &cobra.Command{
-		Use:     "demo [SCENARIO]",
-		Short:   "Watch a simulated network break, and see it diagnosed",
-		GroupID: groupTry,
+		Use:   "demo [SCENARIO]",
+		Short: "Watch a simulated network break, and see it diagnosed",
 		Long: "Demo runs a simulated network whose nodes send real reports over loopback to a real collector. It prints each\n" +
 			"diagnosis and serves the web page, which has buttons for more faults. It needs no root and leaves no files.\n\n" +
-			"SCENARIO is a scenario file, or one of: " + strings.Join(scenario.Builtins(), ", ") + ".",
+			"SCENARIO is a scenario file, or one that hopsight sim lists.",
 		Example: `  hopsight demo
   hopsight demo lossy-link --once`,
 		Args:      cobra.MaximumNArgs(1),

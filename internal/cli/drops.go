@@ -10,7 +10,7 @@ import (
 func newDropsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drops [FILTER]",
-		Short: "Show where packets are lost or looping, and why",
+		Short: "Show where packets are lost, and why",
 		Long: "Drops lists lost packets by place and reason, and the loops. Each says whether a node reported it or hopsight\n" +
 			"inferred it, and whether it is still going on.\n\n" + filterHelp,
 		Example: `  hopsight drops --since 10m dst net 10.9.0.0/24

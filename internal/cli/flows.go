@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/hopsight/hopsight/internal/query"
@@ -12,8 +9,9 @@ import (
 
 func newFlowsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "flows [FILTER]",
-		Short: "List flows, and say whether the network hurt them",
+		Use:        "flows [FILTER]",
+		Short:      "List flows, and say whether the network hurt them",
+		SuggestFor: []string{"check", "top"},
 		Long: "Flows answers \"is it the network?\" for the traffic that matches: its delay, loss and paths, the incidents that\n" +
 			"touched it, and what the telemetry did not observe. A dash in the table is something that was not measured.\n\n" + filterHelp,
 		Example: `  hopsight flows host 10.1.2.3 and host 10.3.0.1 --since 02:10 --until 02:20
@@ -23,21 +21,10 @@ func newFlowsCommand() *cobra.Command {
 	}
 	a := newAsker(cmd)
 	a.rangeFlags(recentOrAll)
-	from := cmd.Flags().String("from", "", "only traffic sent by this `HOST`: an address, a network or a name")
-	to := cmd.Flags().String("to", "", "only traffic sent to this `HOST`")
 	a.listFlags(20)
 	a.param("by", "connection", "count as one flow each `KIND`: connection, service or hosts")
-	a.param("sort", "bytes", "list first by `ORDER`: bytes, packets, lost or delay")
+	a.param("sort", "bytes", "list first by `ORDER`: bytes, packets, loss or delay")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// "and" groups from the left, so it applies to the whole of the filter before it.
-		for _, end := range [][2]string{{"src", *from}, {"dst", *to}} {
-			if end[1] != "" && strings.TrimSpace(strings.Join(args, "")) != "" {
-				args = append(args, "and")
-			}
-			if end[1] != "" {
-				args = append(args, fmt.Sprintf("%s host %q", end[0], end[1]))
-			}
-		}
 		return askAndShow(a, args, "flows", func(f *query.Flows) { render.Flows(cmd.OutOrStdout(), f, wantsColour(cmd)) })
 	}
 	return cmd

@@ -44,9 +44,8 @@ func newGeantCommand() *cobra.Command {
 	var g geantFlags
 	o := server.Options{UDPOnly: true}
 	cmd := &cobra.Command{
-		Use:     "geant [INTERFACE...]",
-		Short:   "Serve in place of GÉANT's int-collector, for its Grafana dashboard",
-		GroupID: groupCollect,
+		Use:   "geant [INTERFACE...]",
+		Short: "Serve in place of GÉANT's int-collector, for its Grafana dashboard",
 		Long: "Geant is serve with the flags, container variables and InfluxDB schema of GÉANT's int-collector. It takes reports\n" +
 			"on a UDP socket, so it needs no root and no interface. A login for InfluxDB goes in the config's influxdb section.",
 		Example: `  hopsight geant

@@ -33,15 +33,15 @@ func newIncidentsCommand() *cobra.Command {
 		if *open {
 			params.Set("open", "true")
 		}
-		var list query.Incidents
-		if err := a.Ask(cmd.Context(), "incidents", params, &list); err != nil {
+		var found query.Incidents
+		if err := a.Ask(cmd.Context(), "incidents", params, &found); err != nil {
 			return err
 		}
-		slices.Reverse(list.Incidents)
+		slices.Reverse(found.Incidents)
 		if a.asJSON {
-			return writeJSON(cmd, &list)
+			return writeJSON(cmd, &found)
 		}
-		render.Incidents(cmd.OutOrStdout(), &list, a.again(), wantsColour(cmd))
+		render.Incidents(cmd.OutOrStdout(), &found, a.again(), wantsColour(cmd))
 		return nil
 	}
 	return cmd

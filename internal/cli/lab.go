@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -25,17 +24,14 @@ const exitInterrupted exitCode = 130
 
 func newLabCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "lab",
-		Short:   "Run a scenario on real Linux routers, with agents (needs root)",
-		GroupID: groupTry,
+		Use:   "lab",
+		Short: "Run a scenario on real Linux routers, with agents (needs root)",
 		Long: "Lab builds a scenario out of network namespaces: kernel routers with shaped queues and eBPF agents, hosts that\n" +
 			"send real packets, real faults, and a collector with its page. It touches none of this machine's own interfaces.",
 		Example: `  sudo hopsight lab run intsight-latency
   sudo hopsight lab up healthy
   sudo hopsight lab exec web ping -c 3 10.3.0.1
   sudo hopsight lab down`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newLabRunCommand(), newLabUpCommand(), newLabStatusCommand(), newLabExecCommand(), newLabFaultCommand(), newLabDownCommand())
 	return cmd
@@ -48,14 +44,9 @@ type labFlags struct {
 }
 
 func (f *labFlags) add(cmd *cobra.Command) {
-	cmd.Long += "\n\nSCENARIO is a scenario file, or one of: " + strings.Join(scenario.Builtins(), ", ") + "."
+	cmd.Long += "\n\nSCENARIO is a scenario file, or one that hopsight sim lists."
 	cmd.ValidArgs = scenario.Builtins()
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("name one scenario, as in: %s intsight-latency (hopsight sim lists them)", cmd.CommandPath())
-		}
-		return nil
-	}
+	cmd.Args = cobra.ExactArgs(1)
 	flags, o := cmd.Flags(), &f.options
 	flags.Func("telemetry", "the `KIND` of reports: pathwise (default), int-md, int-xd or mirrors", setting(&o.Telemetry, lab.ParseTelemetry))
 	flags.StringVar(&o.Out, "out", "", "write the reports and a config for them into `DIR`")

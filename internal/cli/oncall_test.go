@@ -84,11 +84,12 @@ func TestOnCallIncast(t *testing.T) {
 	o.expect(0, "flows host checkout and host db", "Not the monitored network", "The hosts themselves")
 	o.expect(0, "drops dst host checkout", "at leaf3 port 1: reported, queue full")
 	o.expect(0, "links --node leaf1", "towards spine1", "Largest flows")
-	o.expect(0, "links --bursts --limit 1", "leaf3 port 1:", "went to checkout (10.3.0.1), from 5 senders")
+	o.expect(0, "bursts --limit 1", "BURSTS 1 of", "leaf3 port 1:", "went to checkout (10.3.0.1), from 5 senders")
 	o.expect(0, "trace --verdict dropped --limit 1", "DROPPED", "Lost at leaf3 port 1: reported")
-	o.expect(0, "diff --since +5s", "1 new incident, 1 new drop reason")
+	o.expect(0, "diff --since +5s", "WORSE The p99 of checkout", "1 new incident, 1 new drop reason")
 	o.expect(0, "doctor node leaf3", "1 sender", "report-2.0")
 	o.expect(2, "flows udp prot 53", `column 5`, `did you mean "port"?`)
+	o.expect(2, "flows checkout", `did you mean "host checkout"?`)
 	o.expect(2, "drops --since soon", `--since: "soon" is not a time`)
 	o.expect(2, "why 99", `incident "99" was not found`)
 	t.Setenv(api.TokenVariable, "wrong")
@@ -98,7 +99,7 @@ func TestOnCallIncast(t *testing.T) {
 
 	dir := filepath.Join(t.TempDir(), "evidence")
 	o.expect(0, "why 1 --export "+dir, "Wrote summary.md")
-	for name, want := range map[string]string{"summary.md": "    INCIDENT 1", "timeline.csv": "culprit worker1", "flows.csv": "worker1,checkout", "drops.csv": "reported"} {
+	for name, want := range map[string]string{"summary.md": "    INCIDENT 1", "timeline.csv": "culprit worker1", "flows.csv": "worker1,checkout", "drops.csv": "reported", "incident.html": `"timelines":{"1":`} {
 		if data, err := os.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Contains(data, []byte(want)) {
 			t.Errorf("%s lacks %q: %v", name, want, err)
 		}
@@ -122,7 +123,11 @@ func TestOnCallIncast(t *testing.T) {
 func TestOnCallLoop(t *testing.T) {
 	o := newOnCall(t, "loop", "int-xd")
 	o.expect(0, "drops", "Loops", "spine1 > leaf4", "stopped")
-	o.expect(0, "drops --until +6s", "ONGOING")
+	o.expect(0, "drops --until +6s", "ONGOING The flows")
+	o.expect(0, "loops", "STOPPED Packets last went round spine1 > leaf4 > spine1")
+	o.expect(0, "loops --until +6s --to db", "ONGOING Packets were still going round")
+	o.expect(0, "loops --to search", "NONE")
+	o.expect(0, "loops port 9", "UNKNOWN")
 }
 
 func TestOnCallSilentLoss(t *testing.T) {
@@ -134,6 +139,29 @@ func TestOnCallCountedTelemetry(t *testing.T) {
 	o.expect(0, "drops host storage", "towards leaf3: inferred", "not by flow")
 	o.expect(0, "drops host search", "No drop")
 	o.expect(0, "trace host db", "totals of each path", "spine1")
+}
+
+// Hop stacks come only from packets that arrive, so they must not clear the network of a black hole.
+func TestOnCallBlindToLoss(t *testing.T) {
+	o := newOnCall(t, "blackhole", "int-md")
+	o.expect(0, "drops", "UNKNOWN", "leaves no trace")
+	o.expect(0, "loops", "UNKNOWN")
+}
+
+// Idle connections, which were spread evenly before the fault, must not hide a skewed hash.
+func TestOnCallSkewedHash(t *testing.T) {
+	o := newOnCall(t, "uneven-ecmp", "pathwise")
+	for _, line := range []string{"ecmp", "ecmp leaf1", "ecmp --node leaf1"} {
+		o.expect(0, line, "UNEVEN leaf1 port 3 towards spine1", "look at the hash", "batch (10.1.0.2) -> storage")
+	}
+	// The node names the flows of only some of its drops. The rest have a place all the same.
+	for _, line := range []string{"drops", "drops host storage"} {
+		if _, text := o.run(0, append(strings.Fields(line), o.server...)...); strings.Contains(text, "unknown place") {
+			t.Errorf("%s counts some drops twice:\n%s", line, text)
+		}
+	}
+	o.expect(0, "ecmp dst host storage", "UNEVEN", "too few to be sure")
+	o.expect(0, "diff --since +2s --until +4s", "SAME")
 }
 
 func TestOnCallDetour(t *testing.T) {

@@ -20,12 +20,11 @@ func newPlanCommand() *cobra.Command {
 	var asJSON bool
 	options := plan.Defaults()
 	cmd := &cobra.Command{
-		Use:     "plan --topology FILE --demands FILE",
-		GroupID: groupTry,
-		Short:   "Estimate what monitoring a network would cost",
+		Use:   "plan --topology FILE --demands FILE",
+		Short: "Estimate what monitoring a network would cost",
 		Long: `Estimate reports and bytes a second, header size and memory per node, for
 mirroring, INT-MD, SwitchPointer, IntSight and hopsight's path-wise telemetry.
-The files are in the REPETITA format. docs/plan.md gives the model.`,
+The files are in the REPETITA format.`,
 		Example: `  hopsight plan --topology Bellcanada.graph --demands Bellcanada.0000.demands`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -57,10 +56,10 @@ The files are in the REPETITA format. docs/plan.md gives the model.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&topology, "topology", "", "the network: a REPETITA .graph `file`")
-	flags.StringVar(&demands, "demands", "", "its traffic: a REPETITA .demands `file`")
-	flags.IntVar(&options.PacketBytes, "packet-bytes", options.PacketBytes, "mean packet size")
-	flags.StringVar(&share, "objective-share", model.FormatShare(options.ObjectiveShare), "`share` of flows under an objective")
+	flags.StringVar(&topology, "topology", "", "the network: a REPETITA .graph `FILE`")
+	flags.StringVar(&demands, "demands", "", "its traffic: a REPETITA .demands `FILE`")
+	flags.IntVar(&options.PacketBytes, "packet-bytes", options.PacketBytes, "take the mean packet to be `N` bytes long")
+	flags.StringVar(&share, "objective-share", model.FormatShare(options.ObjectiveShare), "the `SHARE` of flows that are under an objective")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

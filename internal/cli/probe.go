@@ -24,12 +24,13 @@ const flowHelp = "A FLOW is a protocol, a source and a destination: tcp 10.1.0.1
 // probeFlags are those of all the probe commands.
 type probeFlags struct {
 	probe.Prober
-	client                        *api.Client
-	configPath, server, tokenFile string
-	incident, at, end, tunnel     string
-	via                           []string
-	slow                          time.Duration
-	asJSON                        bool
+	client *api.Client
+	serverFlags
+	configPath                string
+	incident, at, end, tunnel string
+	via                       []string
+	slow                      time.Duration
+	asJSON                    bool
 }
 
 type probeAction func(ctx context.Context, args []string) (*probe.Report, error)
@@ -37,26 +38,22 @@ type probeAction func(ctx context.Context, args []string) (*probe.Report, error)
 func newProbeCommand() *cobra.Command {
 	f := &probeFlags{}
 	cmd := &cobra.Command{
-		Use:     "probe",
-		GroupID: groupCollect,
-		Short:   "Inject packets to confirm a loop, a loss or a slow link",
+		Use:   "probe",
+		Short: "Inject packets to confirm a loop, a loss or a slow link",
 		Long: "These commands inject packets into the network, at a bounded rate and count, and follow them by the nodes' mirrors.\n" +
 			"Hosts discard the packets. Try --dry-run first. They exit 0 (no fault), 1 (a fault) or 3 (cannot tell).\n" + flowHelp,
 		Example: `  hopsight probe drop 7 --config hopsight.yaml --dry-run
   hopsight probe latency tcp web:40000 checkout:443 --config hopsight.yaml`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&f.configPath, "config", "", "take the nodes' addresses and the key's place from the YAML `FILE`")
-	flags.StringVar(&f.server, "server", "", "follow the probes at the collector at `URL` (default $"+serverVariable+", or http://"+api.DefaultAddr+")")
-	flags.StringVar(&f.tokenFile, "token-file", "", "read the server's token from `FILE` (default $"+api.TokenVariable+")")
+	f.add(flags)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "say what would be sent, and send nothing")
 	flags.IntVar(&f.Count, "count", 0, fmt.Sprintf("send `N` probes, up to %d (default 5 to send, 10 for a loop, 20 a link, 600 for a drop)", probe.MaxCount))
 	flags.IntVar(&f.Rate, "rate", 200, fmt.Sprintf("send `N` probes a second, up to %d", config.MaxProbeRate))
 	flags.Uint8Var(&f.DSCP, "dscp", 0, "give the probes this `DSCP`, besides the debug bit")
 	flags.StringVar(&f.tunnel, "tunnel", string(probe.IPinIP), "wrap probes for switches in this `KIND`: ipip or gre")
-	flags.DurationVar(&f.Wait, "wait", time.Second, "take a step to be over when no copy has come for this `LONG`")
+	durationFlag(flags, &f.Wait, "wait", time.Second, "take a step to be over when no copy has come for `DURATION`")
 	flags.StringVar(&f.incident, "incident", "", "add the result to the evidence of the incident with this `ID`")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 
@@ -67,7 +64,7 @@ func newProbeCommand() *cobra.Command {
 		func(ctx context.Context, t probe.Target) (*probe.Report, error) { return f.Latency(ctx, t, f.slow) })
 	link := f.command("link NODE NODE", "Time the round trip of one link", "spine1 leaf3", cobra.ExactArgs(2), f.link)
 	for _, timed := range []*cobra.Command{latency, link} {
-		timed.Flags().DurationVar(&f.slow, "slow", 5*time.Millisecond, "call a link slow from this round `TRIP` up")
+		durationFlag(timed.Flags(), &f.slow, "slow", 5*time.Millisecond, "call a link slow from a round trip of `DURATION` up")
 	}
 	cmd.AddCommand(send, link, latency,
 		f.flowCommand("drop (INCIDENT | FLOW)", "Say whether a loss is lasting, where, and whether it is tied to certain flows", "7", true, f.Drop),
@@ -95,7 +92,7 @@ func (f *probeFlags) flowCommand(use, short, example string, fromLastSeen bool, 
 	cmd.Long = short + ".\n" + flowHelp
 	cmd.Flags().StringVar(&f.at, "at", "", "inject at this `NODE` (default: from the incident, or where the flow enters the network)")
 	cmd.Flags().StringVar(&f.end, "end", "", "the `NODE` where the flow should leave the network (default: from the config or history)")
-	cmd.Flags().IntVar(&f.Size, "size", 0, "make the probes this many `BYTES` long (default: as the incident's packets, or the least)")
+	cmd.Flags().IntVar(&f.Size, "packet-bytes", 0, "make the probes `N` bytes long (default: as the incident's packets, or the least)")
 	return cmd
 }
 
@@ -118,11 +115,7 @@ func (f *probeFlags) open(cmd *cobra.Command) (err error) {
 	if f.Config, err = config.Load(f.configPath); err != nil {
 		return err
 	}
-	token, err := api.LoadToken(f.tokenFile)
-	if err != nil {
-		return err
-	}
-	f.client, err = api.NewClient(cmp.Or(f.server, os.Getenv(serverVariable), api.DefaultAddr), token)
+	f.client, err = f.newClient()
 	f.Collector, f.Tunnel = f.client, probe.Tunnel(f.tunnel)
 	return cmp.Or(err, f.Check())
 }

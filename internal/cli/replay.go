@@ -23,9 +23,8 @@ func newReplayCommand() *cobra.Command {
 	var asJSON bool
 	var o replay.Options
 	cmd := &cobra.Command{
-		Use:     "replay FILE... --to HOST:PORT",
-		Short:   "Send the reports in a capture to a collector",
-		GroupID: groupTry,
+		Use:   "replay FILE... --to ADDR",
+		Short: "Send the reports in a capture to a collector",
 		Long: "Replay sends the UDP payload of each telemetry report, at the capture's own pace unless told otherwise.\n" +
 			"It sends nothing else, and says what it skipped. To a 127.x address, each sender gets a source address of its own.",
 		Example: `  hopsight replay run/reports.pcap --to 127.0.0.1:32766
@@ -59,7 +58,7 @@ func newReplayCommand() *cobra.Command {
 			return printReplay(cmd, result, o.To)
 		},
 	}
-	cmd.Flags().StringVar(&to, "to", "", "the collector's `HOST:PORT`")
+	cmd.Flags().StringVar(&to, "to", "", "send to the collector at `ADDR` (HOST:PORT)")
 	cmd.Flags().Float64Var(&o.Speed, "speed", 1, "go `N` times as fast as the capture; inf does not wait at all")
 	cmd.Flags().Float64Var(&o.Rate, "rate", 0, "send `N` datagrams a second, whatever their times")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the counts as JSON")

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,50 +29,44 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 
 // The groups of the help text, by what the user wants to do.
 const (
+	groupAsk     = "ask"
 	groupFiles   = "files"
 	groupCollect = "collect"
-	groupAsk     = "ask"
+	groupPrepare = "prepare"
 	groupTry     = "try"
 )
 
+// The help lists commands in the order in which one would reach for them.
+func init() { cobra.EnableCommandSorting = false }
+
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "hopsight",
-		Short:         "Find which objective broke, when, at which port, and whose traffic did it",
-		Example:       `  hopsight analyze reports.pcap --config hopsight.yaml`,
+		Use:   "hopsight",
+		Short: "Find which objective broke, when, at which port, and whose traffic did it",
+		Example: `  hopsight demo
+  hopsight analyze reports.pcap --config hopsight.yaml
+  hopsight status --since 1h`,
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddGroup(
-		&cobra.Group{ID: groupFiles, Title: "Read a capture:"},
-		&cobra.Group{ID: groupCollect, Title: "Watch a live network:"},
-		&cobra.Group{ID: groupAsk, Title: "Ask what happened:"},
-		&cobra.Group{ID: groupTry, Title: "Try it out and plan:"},
-	)
+	group := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+			root.AddCommand(cmd)
+		}
+	}
+	group(groupAsk, "Ask what happened, of a collector or (with --read) of a capture:",
+		newStatusCommand(), newIncidentsCommand(), newWhyCommand(), newFlowsCommand(), newTraceCommand(), newDropsCommand(),
+		newLoopsCommand(), newLinksCommand(), newBurstsCommand(), newECMPCommand(), newPausesCommand(), newDiffCommand(), newDoctorCommand())
+	group(groupFiles, "Read a capture:", newAnalyzeCommand(), newDecodeCommand())
+	group(groupCollect, "Watch a live network:", newServeCommand(), newAgentCommand(), newProbeCommand(), newGeantCommand())
+	group(groupPrepare, "Prepare a network:", newSonicCommand(), newPlanCommand())
+	group(groupTry, "Try it out:", newDemoCommand(), newSimCommand(), newReplayCommand(), newLabCommand())
 
-	// Read a capture.
-	root.AddCommand(newAnalyzeCommand())
-	root.AddCommand(newDecodeCommand())
-
-	// Watch a live network.
-	root.AddCommand(newAgentCommand())
-	root.AddCommand(newServeCommand())
-	root.AddCommand(newProbeCommand())
-	root.AddCommand(newGeantCommand())
-
-	// Ask what happened.
-	root.AddCommand(newStatusCommand(), newIncidentsCommand(), newWhyCommand(), newFlowsCommand(), newDropsCommand())
-	root.AddCommand(newLinksCommand(), newECMPCommand(), newPausesCommand(), newTraceCommand(), newDiffCommand(), newDoctorCommand())
-
-	// Try it out and plan.
-	root.AddCommand(newDemoCommand())
-	root.AddCommand(newPlanCommand())
-	root.AddCommand(newSonicCommand())
-	root.AddCommand(newSimCommand())
-	root.AddCommand(newReplayCommand())
-	root.AddCommand(newLabCommand())
-
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", helpWidth)))
+	explainUsage(root)
 	return root
 }
 
@@ -106,5 +101,18 @@ func writeJSON(cmd *cobra.Command, v any) error {
 	return enc.Encode(v)
 }
 
-// oneLine folds the line breaks that cobra puts in its suggestions.
+// list returns items as JSON should have them: [] and never null.
+func list[T any](items []T) []T { return append([]T{}, items...) }
+
+// oneLine folds the line breaks of joined errors.
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+var shellSafe = regexp.MustCompile(`^[\pL\pN_./:@=+,-]+$`)
+
+// shellWord quotes what a shell would split or expand, for a suggested command.
+func shellWord(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -25,9 +25,8 @@ func newServeCommand() *cobra.Command {
 	var configPath string
 	var logJSON bool
 	cmd := &cobra.Command{
-		Use:     "serve",
-		Short:   "Collect telemetry, keep history, and answer over HTTP",
-		GroupID: groupCollect,
+		Use:   "serve",
+		Short: "Collect telemetry, keep history, and answer over HTTP",
 		Long: "Serve takes reports in any dialect on UDP, judges the objectives as they arrive, keeps history in a folder,\n" +
 			"and answers status, why and the other questions. It needs no config and no root.\n\n" +
 			"SIGHUP reloads the config. SIGTERM or Ctrl-C writes what is in memory and stops.",
@@ -84,21 +83,6 @@ func newServeCommand() *cobra.Command {
 	flags.StringArrayVar(&o.Read, "read", nil, "serve the capture in `FILE` instead of listening; may be repeated")
 	flags.BoolVar(&logJSON, "log-json", false, "write the log as JSON lines")
 	return cmd
-}
-
-func setting[T any](to *T, parse func(string) (T, error)) func(string) error {
-	return func(text string) (err error) {
-		*to, err = parse(text)
-		return err
-	}
-}
-
-func appending[T any](to *[]T, parse func(string) (T, error)) func(string) error {
-	return func(text string) error {
-		item, err := parse(text)
-		*to = append(*to, item)
-		return err
-	}
 }
 
 // serve runs until it is stopped, and calls load for a new config on SIGHUP.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,11 +20,10 @@ import (
 func newSimCommand() *cobra.Command {
 	var out, telemetry string
 	var seed uint64
-	var show bool
+	var show, asJSON bool
 	cmd := &cobra.Command{
-		Use:     "sim SCENARIO --out DIR",
-		Short:   "Simulate a network with a known fault, and write its reports",
-		GroupID: groupTry,
+		Use:   "sim SCENARIO --out DIR",
+		Short: "Simulate a network with a known fault, and write its reports",
 		Long: "Sim runs a built-in scenario or a scenario file. It writes the reports that the nodes sent (reports.pcap),\n" +
 			"a config for them (hopsight.yaml) and what really happened (truth.json). With no scenario it lists the built-in ones.",
 		Example: `  hopsight sim incast --out run
@@ -32,8 +32,10 @@ func newSimCommand() *cobra.Command {
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: scenario.Builtins(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return listScenarios(cmd.OutOrStdout())
+			if len(args) == 0 && (out != "" || show) {
+				return errors.New("say which scenario, as in: hopsight sim incast --out run; hopsight sim lists them")
+			} else if len(args) == 0 {
+				return listScenarios(cmd, asJSON)
 			}
 			kind, err := sim.ParseTelemetry(telemetry)
 			if err != nil {
@@ -51,17 +53,21 @@ func newSimCommand() *cobra.Command {
 			case out == "":
 				return fmt.Errorf("say where to write, as in: hopsight sim %s --out run", shellWord(args[0]))
 			}
-			return simulate(cmd, sc, sim.Options{Seed: seed, Telemetry: kind}, out)
+			return simulate(cmd, sc, sim.Options{Seed: seed, Telemetry: kind}, out, asJSON)
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "write into `DIR`, which is made if need be")
 	cmd.Flags().StringVar(&telemetry, "telemetry", string(sim.Pathwise), "the `KIND` of reports: pathwise, int-md, int-mx, int-xd, intsight or mirrors")
 	cmd.Flags().Uint64Var(&seed, "seed", 1, "the same seed `N` gives the same bytes")
 	cmd.Flags().BoolVar(&show, "print", false, "print a built-in scenario's YAML instead of running it")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON: the files and counts of a run, or the built-in scenarios")
+	cmd.MarkFlagsMutuallyExclusive("print", "json")
+	cmd.MarkFlagsMutuallyExclusive("print", "out")
 	return cmd
 }
 
-func listScenarios(w io.Writer) error {
+func listScenarios(cmd *cobra.Command, asJSON bool) error {
+	var all []map[string]string
 	var text strings.Builder
 	text.WriteString("Built-in scenarios:\n")
 	for _, name := range scenario.Builtins() {
@@ -70,13 +76,17 @@ func listScenarios(w io.Writer) error {
 			return err
 		}
 		fmt.Fprintf(&text, "  %-20s%s\n", name, sc.About)
+		all = append(all, map[string]string{"name": name, "about": sc.About})
+	}
+	if asJSON {
+		return writeJSON(cmd, map[string]any{"scenarios": all})
 	}
 	text.WriteString("\nRun one with: hopsight sim incast --out run\n")
-	_, err := io.WriteString(w, text.String())
+	_, err := io.WriteString(cmd.OutOrStdout(), text.String())
 	return err
 }
 
-func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir string) error {
+func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir string, asJSON bool) error {
 	progress := func(time.Duration) {}
 	if f, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(f.Fd())) {
 		var shown time.Time
@@ -94,6 +104,10 @@ func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir s
 		progress(sc.Duration)
 		return err
 	}
+	if asJSON {
+		files := []string{filepath.Join(dir, sim.ReportsFile), filepath.Join(dir, sim.ConfigFile), filepath.Join(dir, sim.TruthFile)}
+		return writeJSON(cmd, map[string]any{"files": files, "stats": truth.Stats})
+	}
 	var text strings.Builder
 	stats := truth.Stats
 	fmt.Fprintf(&text, "Simulated %s of %s: %s, and %s of %s telemetry (%s).\n", model.FormatDuration(sc.Duration), model.Printable(sc.Name),
@@ -106,12 +120,4 @@ func simulate(cmd *cobra.Command, sc *scenario.Scenario, opts sim.Options, dir s
 	}
 	_, err = io.WriteString(cmd.OutOrStdout(), text.String())
 	return err
-}
-
-// shellWord quotes a path that a shell would split or expand.
-func shellWord(path string) string {
-	if !strings.ContainsAny(path, " \t\n'\"$`&|;<>()*?[]{}#!~") {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

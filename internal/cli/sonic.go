@@ -16,15 +16,10 @@ import (
 
 func newSonicCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "sonic",
-		GroupID: groupTry,
-		Short:   "Check and plan DTel and Everflow in a SONiC config_db.json",
+		Use:   "sonic",
+		Short: "Check and plan DTel and Everflow in a SONiC config_db.json",
 		Example: `  hopsight sonic check config_db.json
   hopsight sonic plan config_db.json --watch 'tcp port 5432' --collector 10.0.0.50`,
-		Args: cobra.ArbitraryArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New(`say "sonic check FILE" or "sonic plan FILE"`)
-		},
 	}
 	cmd.AddCommand(newSonicCheckCommand(), newSonicPlanCommand())
 	return cmd
@@ -32,8 +27,8 @@ func newSonicCommand() *cobra.Command {
 
 // sonicTargetFlags adds --release and --chip, and returns their reader.
 func sonicTargetFlags(cmd *cobra.Command) func() (sonic.Target, error) {
-	release := cmd.Flags().String("release", "", "the SONiC `release`, such as 202405 or master (default: from the file)")
-	chip := cmd.Flags().String("chip", "", fmt.Sprintf("the `chip`, one of %v (default: from the file)", sonic.Chips))
+	release := cmd.Flags().String("release", "", "the SONiC `RELEASE`, such as 202405 or master (default: from the file)")
+	chip := cmd.Flags().String("chip", "", fmt.Sprintf("the `CHIP`, one of %v (default: from the file)", sonic.Chips))
 	return func() (t sonic.Target, err error) {
 		if t.Release, err = sonic.ParseRelease(*release); err != nil {
 			return t, fmt.Errorf("--release: %w", err)
@@ -75,7 +70,7 @@ Exit code: 0 with no findings, 1 with some, 2 for unreadable input.`,
 	}
 	readTarget := sonicTargetFlags(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().StringVar(&patch, "patch", "", "check what this JSON patch `file` would make of FILE")
+	cmd.Flags().StringVar(&patch, "patch", "", "check what this JSON patch `FILE` would make of the switch's")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		target, err := readTarget()
 		if err != nil {

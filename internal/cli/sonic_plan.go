@@ -26,15 +26,15 @@ import (
 // sonicPlanFlags holds the flags that need reading before they are options.
 type sonicPlanFlags struct {
 	sonic.Options
-	config, collector, source, rate, sample, queueLatency, out string
-	modes, watch                                               []string
-	force                                                      bool
+	config, collector, source, rate, sample, out string
+	modes, watch                                 []string
+	force, asJSON                                bool
 }
 
 func newSonicPlanCommand() *cobra.Command {
 	f := sonicPlanFlags{Options: sonic.Defaults()}
 	cmd := &cobra.Command{
-		Use:   "plan FILE --collector ADDRESS",
+		Use:   "plan FILE --collector ADDR",
 		Short: "Write a patch that turns telemetry on, and its undo",
 		Long: `Read a switch's config_db.json and write three files: apply.json and undo.json,
 which are JSON patches, and planned.json, the whole configuration once patched.
@@ -45,24 +45,26 @@ is watched.`,
 	}
 	readTarget := sonicTargetFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.config, "config", "", "hopsight's configuration `file`, for objectives, names and the switch's id")
-	flags.StringSliceVar(&f.modes, "mode", []string{string(sonic.Everflow)}, "everflow, or DTel `modes` from int-endpoint, int-transit, postcard, drop and queue")
-	flags.StringVar(&f.collector, "collector", "", "the collector's `address`; for DTel it may have a port (default 32766)")
-	flags.StringVar(&f.source, "source", "", "the `address` that the switch sends from (default: its loopback)")
-	flags.StringArrayVar(&f.watch, "watch", nil, "the traffic to watch, as a `filter`; may be repeated")
+	flags.SortFlags = false
+	flags.StringVar(&f.config, "config", "", "read objectives, names and the switch's id from the YAML `FILE`")
+	flags.StringSliceVar(&f.modes, "mode", []string{string(sonic.Everflow)}, "everflow, or DTel `MODES` from int-endpoint, int-transit, postcard, drop and queue")
+	flags.StringVar(&f.collector, "collector", "", "the collector's `ADDR`; for DTel it may have a port (default 32766)")
+	flags.StringVar(&f.source, "source", "", "the `ADDR` that the switch sends from (default: its loopback)")
+	flags.StringArrayVar(&f.watch, "watch", nil, "the traffic to watch, as a `FILTER`; may be repeated")
 	flags.BoolVar(&f.IPv6, "ipv6", false, "watch IPv6 too, where a filter has no address")
-	flags.StringSliceVar(&f.Ports, "ports", nil, "everflow, queue: the `ports` to watch (default: all)")
-	flags.StringVar(&f.rate, "rate", units.ExactRate(f.Rate), "everflow: the most that may be copied, as a `rate`")
-	flags.StringSliceVar(&f.Also, "also", nil, "everflow: mirror these `kinds` too, whoever sends them: handshakes, bgp, pfc")
-	flags.StringVar(&f.DebugDSCP, "debug-dscp", "", "everflow: mirror packets with this DSCP `value[/mask]` too")
-	flags.Uint32Var(&f.SwitchID, "switch-id", 0, "DTel: the switch's `id` (default: the one it has, or its node's in --config)")
-	flags.StringSliceVar(&f.SinkPorts, "sink-ports", nil, "int-endpoint: the `ports` where INT ends (default: those that face no switch)")
-	flags.StringVar(&f.sample, "sample", "100%", "int-endpoint, postcard: the `share` of watched traffic to report on")
-	flags.Uint8Var(&f.Queue, "queue", 0, "queue: the `number` of the queue to watch on each port")
-	flags.StringVar(&f.queueLatency, "queue-latency", units.ExactDuration(f.QueueLatency), "queue: report packets that wait longer than this `duration`")
+	flags.StringSliceVar(&f.Ports, "ports", nil, "everflow, queue: the `PORTS` to watch (default: all)")
+	flags.StringVar(&f.rate, "bandwidth", units.ExactRate(f.Rate), "everflow: the most that may be copied, as a `RATE`")
+	flags.StringSliceVar(&f.Also, "also", nil, "everflow: mirror these `KINDS` too, whoever sends them: handshakes, bgp, pfc")
+	flags.StringVar(&f.DebugDSCP, "debug-dscp", "", "everflow: mirror packets with this DSCP `VALUE`, or VALUE/MASK, too")
+	flags.Uint32Var(&f.SwitchID, "switch-id", 0, "DTel: the switch's `ID` (default: the one it has, or its node's in --config)")
+	flags.StringSliceVar(&f.SinkPorts, "sink-ports", nil, "int-endpoint: the `PORTS` where INT ends (default: those that face no switch)")
+	flags.StringVar(&f.sample, "sample", "100%", "int-endpoint, postcard: the `SHARE` of watched traffic to report on")
+	flags.Uint8Var(&f.Queue, "queue", 0, "queue: watch queue `N` of each port")
+	durationFlag(flags, &f.QueueLatency, "queue-latency", f.QueueLatency, "queue: report packets that wait longer than `DURATION`")
 	flags.BoolVar(&f.Replace, "replace", false, "DTel: change settings and events that are already set otherwise")
-	flags.StringVar(&f.out, "out", ".", "the `folder` to write to")
+	flags.StringVar(&f.out, "out", ".", "write into `DIR`, which is made if need be")
 	flags.BoolVar(&f.force, "force", false, "overwrite the files of an earlier plan")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if len(args) != 1 {
 			return errors.New("sonic plan needs one FILE: the switch's config_db.json")
@@ -94,7 +96,7 @@ is watched.`,
 
 // sonicFlagModes gives the modes in which a flag means something.
 var sonicFlagModes = []struct{ flags, modes string }{
-	{"rate also debug-dscp", "everflow"},
+	{"bandwidth also debug-dscp", "everflow"},
 	{"ports", "everflow queue"},
 	{"watch ipv6", "everflow int-endpoint postcard drop"},
 	{"switch-id replace", "int-endpoint int-transit postcard drop queue"},
@@ -135,10 +137,7 @@ func (f *sonicPlanFlags) readValues() (err error) {
 		return fmt.Errorf("--source: %q is not an IP address", f.source)
 	}
 	if f.Rate, err = units.ParseRate(f.rate); err != nil {
-		return fmt.Errorf("--rate: %w", err)
-	}
-	if f.QueueLatency, err = units.ParseDuration(f.queueLatency); err != nil {
-		return fmt.Errorf("--queue-latency: %w", err)
+		return fmt.Errorf("--bandwidth: %w", err)
 	}
 	share, err := units.ParseShare(f.sample)
 	if err != nil {
@@ -185,7 +184,9 @@ func (f *sonicPlanFlags) readConfig(db *configdb.DB) error {
 }
 
 func (f *sonicPlanFlags) write(cmd *cobra.Command, plan *sonic.Plan) error {
-	if len(plan.Apply) == 0 {
+	if len(plan.Apply) == 0 && f.asJSON {
+		return writePlanJSON(cmd, plan)
+	} else if len(plan.Apply) == 0 {
 		_, err := io.WriteString(cmd.OutOrStdout(), "The switch already has this plan. Nothing was written.\n")
 		return err
 	}
@@ -205,6 +206,9 @@ func (f *sonicPlanFlags) write(cmd *cobra.Command, plan *sonic.Plan) error {
 	if err := errors.Join(writeIndented(planned, plan.Result), writeIndented(apply, plan.Apply)); err != nil {
 		return err
 	}
+	if f.asJSON {
+		return writePlanJSON(cmd, plan, apply, undo, planned)
+	}
 	lines := []string{
 		fmt.Sprintf("Wrote %s and %s: %s. Nothing was applied.", apply, undo, strings.Join(plan.Summary, ", ")),
 		fmt.Sprintf("%s is the whole result, for %s.", planned, sonicTargetText(plan.Target)),
@@ -218,6 +222,11 @@ func (f *sonicPlanFlags) write(cmd *cobra.Command, plan *sonic.Plan) error {
 		warn(cmd, fmt.Sprintf("existing %s: %s", found.Key, found.Message))
 	}
 	return nil
+}
+
+// writePlanJSON gives what is wrong already as findings, in the shape of sonic check.
+func writePlanJSON(cmd *cobra.Command, plan *sonic.Plan, files ...string) error {
+	return writeJSON(cmd, map[string]any{"files": list(files), "summary": list(plan.Summary), "remarks": list(plan.Remarks), "findings": list(plan.Existing)})
 }
 
 // writeIndented keeps the file private, as a switch's configuration holds secrets.

@@ -31,7 +31,7 @@ func TestSonicCommands(t *testing.T) {
 		{plan("--config", config, "--mode", "postcard,drop", "--force"), 0, "4 events, 1 rule."},
 		{[]string{"check", planned, planned}, 1, "has id 7 too"},
 		{[]string{"check", "-", "--json"}, 1, `"key": "POLICER|p1"`},
-		{plan("--mode", "postcard", "--rate", "1M"), 2, "--rate applies only"},
+		{plan("--mode", "postcard", "--bandwidth", "1M"), 2, "--bandwidth applies only"},
 		{plan("--watch", "not tcp"), 2, "an ACL rule cannot say"},
 		{[]string{"check", leaf, "--release", "soon"}, 2, "--release"},
 		{[]string{"check", config}, 2, "hopsight.yaml line 1 column"},

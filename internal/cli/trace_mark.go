@@ -31,7 +31,7 @@ func addMarkFlags(cmd *cobra.Command) *markFlags {
 	f := &markFlags{}
 	flags := cmd.Flags()
 	flags.StringVar(&f.filter, "mark", "", "first have the agents in --config copy every packet that matches `FILTER`, and then show those")
-	flags.DurationVar(&f.length, "for", 30*time.Second, "with --mark: how `LONG`, up to 10m; the mark then ends by itself")
+	durationFlag(flags, &f.length, "for", 30*time.Second, "with --mark: end the mark after `DURATION`, up to 10m")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "with --mark: say what the agents would be asked, and ask nothing")
 	flags.Lookup("config").Usage = "with --read or --mark: take objectives, names and agents from the YAML `FILE`"
 	return f
@@ -47,7 +47,7 @@ func (f *markFlags) connect(a *asker, args []string) (bool, error) {
 		}
 		return true, a.connect(args)
 	}
-	if len(args) > 0 || len(a.read) > 0 || a.configPath == "" {
+	if len(args) > 0 || a.from+a.to != "" || len(a.read) > 0 || a.configPath == "" {
 		return false, errors.New("--mark takes the whole filter in quotes, needs --config to find the agents, and does not go with --read")
 	}
 	cfg, err := config.Load(a.configPath)

@@ -14,8 +14,9 @@ import (
 
 func newWhyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why ID [FILTER]",
-		Short: "Explain one incident: where, whose traffic, and the evidence",
+		Use:        "why ID [FILTER]",
+		Short:      "Explain one incident, and export its evidence",
+		SuggestFor: []string{"export", "explain", "show"},
 		Long: "Why gives an incident's place, culprits, victims and bystanders, and each step of the reasoning.\n" +
 			"With --export it also writes a folder of evidence for a post-mortem or a vendor. The range and the filter\n" +
 			"narrow what is exported; the incident itself is always given whole.\n\n" + filterHelp,

@@ -4,6 +4,7 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/page"
 	"github.com/hopsight/hopsight/internal/query"
 	"github.com/hopsight/hopsight/internal/render"
 )
@@ -33,6 +35,8 @@ type dossier struct {
 	drops    query.Drops
 	journeys query.Journeys
 	doctor   query.Doctor
+	status   query.Status
+	slos     query.SLOs
 }
 
 type file struct {
@@ -102,7 +106,8 @@ func (d *dossier) gather(ctx context.Context, asker Asker, params url.Values) er
 	if err := asker.Ask(ctx, "journeys", list, &d.journeys); err != nil {
 		return err
 	}
-	return asker.Ask(ctx, "doctor", within(d.timeline.Range), &d.doctor)
+	around := within(d.timeline.Range)
+	return cmp.Or(asker.Ask(ctx, "doctor", around, &d.doctor), asker.Ask(ctx, "status", around, &d.status), asker.Ask(ctx, "slos", around, &d.slos))
 }
 
 func (d *dossier) files() ([]file, error) {
@@ -112,14 +117,17 @@ func (d *dossier) files() ([]file, error) {
 		errs = append(errs, err)
 		return append(data, '\n')
 	}
-	of := func(shown int, page query.Page) string { return fmt.Sprintf("%d of %d", shown, page.Total) }
+	of := func(shown int, all query.Page) string { return fmt.Sprintf("%d of %d", shown, all.Total) }
 	var terms []any
 	for _, v := range d.timeline.Victims {
 		if v.SLO != "" {
 			terms = append(terms, map[string]any{"name": v.SLO, "terms": v.Terms})
 		}
 	}
+	html, err := page.IncidentReport(&d.timeline, &d.status, &d.slos)
+	errs = append(errs, err)
 	files := []file{
+		{"incident.html", "The incident with its charts, as a page that needs no server.", html},
 		{"incident.json", "The diagnosis.", asJSON(&d.timeline.Incident)},
 		{"objectives.json", "The terms of the objectives that broke, as they are configured now.", asJSON(append([]any{}, terms...))},
 		{"timeline.csv", "The victims, the port and its traffic, in steps of " + model.FormatDuration(d.timeline.Axis.Step) +

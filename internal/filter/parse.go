@@ -21,6 +21,12 @@ var (
 	starters   = slices.Concat(kinds, bareProtos, []string{"src", "dst", "not", "ip", "ip6"})
 )
 
+// Begins reports whether text begins as a filter does, rather than as a bare name.
+func Begins(text string) bool {
+	tokens, err := lex(text)
+	return err != nil || tokens[0].isEnd() || tokens[0].word() == "(" || slices.Contains(starters, tokens[0].word())
+}
+
 func bareProto(word string) (uint8, bool) {
 	proto, err := model.ParseProto(word)
 	return proto, err == nil && slices.Contains(bareProtos, word)
@@ -162,10 +168,22 @@ func (p *parser) bareValue() (*Expr, error) {
 		hint = fmt.Sprintf(`; did you mean "host %s"?`, t.text)
 	} else if _, err := netip.ParsePrefix(t.text); err == nil {
 		hint = fmt.Sprintf(`; did you mean "net %s"?`, t.text)
+	} else if kind := p.kindOfName(t); kind != "" {
+		hint = fmt.Sprintf(`; did you mean "%s %s"?`, kind, t.text)
 	} else if hint == "" {
 		hint = "; a term starts with host, net, port, portrange, proto, node, flow, src, dst, or a protocol such as tcp"
 	}
 	return nil, t.errorf("unknown word %s%s", t, hint)
+}
+
+// kindOfName returns the word that should come before a configured name.
+func (p *parser) kindOfName(t token) string {
+	for _, kind := range []string{"host", "port", "node"} {
+		if _, err := p.values(kind, t); err == nil {
+			return kind
+		}
+	}
+	return ""
 }
 
 func isValue(t token) bool {

@@ -158,7 +158,7 @@ func TestFlagsInSentencesExist(t *testing.T) {
 
 func TestMistakesAreFound(t *testing.T) {
 	for text, want := range map[string]string{
-		"```sh\nhopsight analyse x.pcap\n```":                          "unknown command",
+		"```sh\nhopsight analyse x.pcap\n```":                          "has no command",
 		"```sh\nsudo -E hopsight lab rnu healthy\n```":                 `no command "rnu"`,
 		"```sh\nsudo hopsight lab exec h1 hopsight status --jsno\n```": "unknown flag",
 		"```sh\nkeep=soon\nhopsight serve \\\n  --keep $keep &\n```":   "soon",

@@ -47,7 +47,7 @@ const reportLayout = `<!doctype html>
 // Report returns one HTML file that shows a capture's incidents and needs
 // nothing else. inputs are the names to give the capture.
 func Report(ctx context.Context, service *query.Service, inputs []string) ([]byte, error) {
-	r := report{Inputs: inputs, Timelines: map[string]any{}, Notices: string(asset("NOTICES.txt"))}
+	r := report{Inputs: inputs, Timelines: map[string]any{}}
 	var err error
 	if r.Status, err = service.Ask(ctx, "status", nil); err != nil {
 		return nil, err
@@ -63,6 +63,18 @@ func Report(ctx context.Context, service *query.Service, inputs []string) ([]byt
 			return nil, err
 		}
 	}
+	return r.html()
+}
+
+// IncidentReport returns such a file for one incident, with the objectives over the range of its timeline.
+func IncidentReport(timeline *query.Timeline, status *query.Status, slos *query.SLOs) ([]byte, error) {
+	in := timeline.Incident
+	r := report{Inputs: []string{"Evidence"}, Status: status, SLOs: slos, Incidents: []model.Incident{in}, Timelines: map[string]any{in.ID: timeline}}
+	return r.html()
+}
+
+func (r *report) html() ([]byte, error) {
+	r.Notices = string(asset("NOTICES.txt"))
 	// Marshal writes "<" as an escape, so no name can end the element that holds the data.
 	data, err := json.Marshal(r)
 	if err != nil {

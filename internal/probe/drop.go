@@ -147,7 +147,7 @@ func (p *Prober) blackhole(ctx context.Context, r *Report, t *Target, f *fates, 
 	}
 	// A node that mirrors a probe but does not unwrap it says nothing of the flow.
 	if len(passed) == 0 && !slices.ContainsFunc(f.short, func(one trip) bool { return one[len(one)-1].Wraps == 0 }) {
-		r.Verdict = "Cannot tell: no probe was seen unwrapped. Try --at an earlier node, or a smaller --size."
+		r.Verdict = "Cannot tell: no probe was seen unwrapped. Try --at an earlier node, or a smaller --packet-bytes."
 		return nil
 	}
 	r.State, r.Finding, r.At, r.Failed = Faulty, model.Blackhole, p.place(at, next), uint32(len(f.short))

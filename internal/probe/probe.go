@@ -106,7 +106,7 @@ func (p *Prober) Check() error {
 	case p.Rate < 0 || p.Rate > config.MaxProbeRate:
 		return fmt.Errorf("--rate is from 1 to %d probes a second", config.MaxProbeRate)
 	case p.Size < 0 || p.Size > MaxSize:
-		return fmt.Errorf("--size is up to %d bytes", MaxSize)
+		return fmt.Errorf("--packet-bytes is up to %d", MaxSize)
 	case p.DSCP > 63:
 		return errors.New("--dscp is up to 63")
 	case p.Wait < 0 || p.Wait > time.Minute:

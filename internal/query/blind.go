@@ -127,3 +127,32 @@ func listOf(items []string, most int) string {
 	}
 	return text
 }
+
+// cannotClear says why finding no loss in some traffic does not show that there was none, or is empty.
+func (a *asking) cannotClear(t *tally) string {
+	switch observed := a.observed(a.span); {
+	case !t.seen():
+		return "no telemetry shows any traffic that matches in this range"
+	case 2*t.watched < t.packets+t.lost:
+		return "this telemetry reports only packets that arrive, so a lost one leaves no trace"
+	case a.lacking:
+		return "part of the history is missing from this answer"
+	case 2*t.span.Overlap(observed) < observed.Duration():
+		return "this traffic was seen only from " + model.FormatSpan(t.span)
+	}
+	return a.doubt()
+}
+
+// unseenLoss lists the losses that would not have shown.
+func (a *asking) unseenLoss(t *tally) (notObserved []string) {
+	if offered := t.packets + t.lost; offered == 0 {
+		notObserved = append(notObserved, "Any traffic that matches: no telemetry shows it in this range.")
+	} else if t.watched < offered {
+		notObserved = append(notObserved, fmt.Sprintf(
+			"Silent loss among %s of the packets: their telemetry reports only those that arrive.", model.FormatShare(1-share(t.watched, offered))))
+	}
+	if health := a.examine(nil).health(); health.Silent > 0 {
+		notObserved = append(notObserved, fmt.Sprintf("What %d of the %s saw after going silent.", health.Silent, model.Plural(health.Senders, "sender")))
+	}
+	return notObserved
+}

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -16,14 +17,20 @@ const (
 	burstMargin = 50 * time.Microsecond
 	peakFactor  = 4
 	// surePeak catches bursts so frequent that they set the usual peak themselves.
-	surePeak    = 500 * time.Microsecond
-	maxHotSlots = 5 * MaxGroups
+	surePeak = 500 * time.Microsecond
+	// leastBurstBits is four full frames. On a slow port, waiting behind one or two takes long, and is no burst.
+	leastBurstBits = 4 * 1500 * 8
+	maxHotSlots    = 5 * MaxGroups
 	// maxBurstScans is how many ports of a page have their senders looked up.
 	maxBurstScans = 10
 )
 
 // Bursts is the ports that queued for short spells.
 type Bursts struct {
+	// One of bursts, none and unknown. It is unknown if no port gave a delay or a queue mark.
+	State string `json:"state"`
+	// The answer in a sentence or two.
+	Verdict string `json:"verdict"`
 	// Highest peak first.
 	Ports []BurstyPort `json:"ports"`
 	// How many ports gave a delay or a queue mark, and so could show a burst.
@@ -33,8 +40,8 @@ type Bursts struct {
 }
 
 // BurstyPort is the bursts at one port. A burst is a run of slots whose longest delay is over
-// 10 times and 50us above the port's usual delay, and over 500us or 4 times a usual slot's longest;
-// or in which the node found its queue long.
+// 10 times and 50us above the port's usual delay, and over 500us or 4 times a usual slot's longest,
+// and over the time that the port takes to send four full frames; or in which the node found its queue long.
 type BurstyPort struct {
 	At    model.PlaceLabel `json:"at"`
 	Count int              `json:"count"`
@@ -51,6 +58,8 @@ type BurstyPort struct {
 	// For the first 10 ports of a page: the host that received most during the worst burst, and how many sent to it.
 	Receiver string `json:"receiver,omitempty"`
 	Senders  int    `json:"senders,omitempty"`
+	// The pause frames that were mirrored at the port's node over the range.
+	Pauses uint64 `json:"pauses,omitempty"`
 }
 
 type hotSlot struct {
@@ -102,6 +111,9 @@ func (a *asking) bursts() *Bursts {
 		if p.threshold == 0 {
 			usual := p.means.Quantile(0.5)
 			p.threshold = max(usual*burstFactor, usual+burstMargin, min(p.peaks.Quantile(0.5)*peakFactor, surePeak))
+			if speed := cmp.Or(a.names.PortSpeed(r.Place.Node, r.Place.Port), r.Speed); speed > 0 {
+				p.threshold = max(p.threshold, time.Duration(leastBurstBits*uint64(time.Second)/speed))
+			}
 		}
 		if r.DelayMax > p.threshold || r.Marks&model.Contended != 0 {
 			if hot++; hot <= maxHotSlots {
@@ -124,7 +136,39 @@ func (a *asking) bursts() *Bursts {
 	for i := range head(out.Ports, maxBurstScans) {
 		a.nameReceiver(&out.Ports[i])
 	}
+	switch {
+	case len(found) > 0:
+		a.countPauses(out.Ports)
+		out.State, out.Verdict = "bursts", fmt.Sprintf("%d of %s queued in bursts. The deepest queue was at %s", len(found), model.Plural(len(ports), "port"), found[0].At)
+		if found[0].Peak > 0 {
+			out.Verdict += ", and took " + model.FormatDuration(found[0].Peak) + " to drain"
+		}
+		out.Verdict += "."
+	case len(ports) == 0:
+		out.State, out.Verdict = "unknown", "No port gave a delay or a queue mark."
+	case a.lacking:
+		out.State, out.Verdict = "unknown", "No burst was seen, but part of the history is missing from this answer."
+	default:
+		out.State, out.Verdict = "none", fmt.Sprintf("No burst was seen at %s.", model.Plural(len(ports), "port"))
+	}
 	return out
+}
+
+// countPauses goes by node, since a full queue sends its pauses out of other ports.
+func (a *asking) countPauses(ports []BurstyPort) {
+	pauses := groups[model.Node, uint64]{}
+	scan(a, a.store.Events, store.Scan{Span: a.span}, func(e *model.Event) {
+		if e.Kind != model.PauseEvent {
+			return
+		}
+		if n := pauses.at(a, e.At.Node, "nodes"); n != nil {
+			*n += e.Count
+		}
+	})
+	for i := range ports {
+		place, _ := ports[i].At.Place() // the label was made just now
+		ports[i].Pauses = valueOf(pauses[place.Node])
+	}
 }
 
 func (p *burstTally) summary(names model.Names) BurstyPort {

@@ -14,6 +14,11 @@ import (
 
 // Diff is what changed from an earlier range to the range asked for. Each list holds its first 100.
 type Diff struct {
+	// One of worse, changed, same and unknown. Worse: there are new incidents or drops, or the share lost or a p99 over 100us doubled.
+	// Changed: flows moved, or a link's rate or delay halved or doubled. Unknown: one of the ranges shows no traffic.
+	State string `json:"state"`
+	// The answer in a few sentences.
+	Verdict string `json:"verdict"`
 	// The earlier range.
 	Before model.Span `json:"before"`
 	Total  Change     `json:"total"`
@@ -98,7 +103,11 @@ func (a *asking) earlierRange() (span model.Span, err error) {
 	if span.End, err = a.time("before_until", a.span.Start, a.span.End); err != nil {
 		return span, err
 	}
-	if span.Start, err = a.time("before_since", span.End.Add(-min(a.span.Duration(), longest)), span.End); err != nil {
+	start := span.End.Add(-min(a.span.Duration(), longest))
+	if first := a.info.Span.Start; first < span.End {
+		start = max(start, first)
+	}
+	if span.Start, err = a.time("before_since", start, span.End); err != nil {
 		return span, err
 	}
 	if span.Start > span.End {
@@ -125,12 +134,50 @@ func (a *asking) diff() *Diff {
 	out.Incidents = slices.DeleteFunc(a.findIncidents(store.Scan{Span: a.span}), func(in model.Incident) bool {
 		return in.Start < a.span.Start || !a.involves(&in)
 	})
+	out.judge(before.total.seen() && after.total.seen())
 	if max(len(out.Moves), len(out.NewDrops), len(out.Links), len(out.Incidents)) > DefaultLimit {
 		a.truncate(DefaultLimit, "changes of one kind")
 	}
 	out.Moves, out.NewDrops = head(out.Moves, DefaultLimit), head(out.NewDrops, DefaultLimit)
 	out.Links, out.Incidents = head(out.Links, DefaultLimit), head(out.Incidents, DefaultLimit)
 	return out
+}
+
+func (d *Diff) judge(bothSeen bool) {
+	if !bothSeen {
+		d.State, d.Verdict = "unknown", "One of the two ranges shows no traffic."
+		return
+	}
+	moved := 0
+	for _, m := range d.Moves {
+		moved += m.Flows
+	}
+	d.Verdict = fmt.Sprintf("%s of %s moved. %s, %s.", model.FormatCount(moved), model.Plural(d.FlowsCompared, "flow"),
+		model.Plural(len(d.Incidents), "new incident"), model.Plural(len(d.NewDrops), "new drop reason"))
+	harm := ""
+	for _, c := range append(slices.Clone(d.SLOs), d.Total) {
+		harm = cmp.Or(harm, c.harm())
+	}
+	switch d.Verdict = harm + d.Verdict; {
+	case harm != "" || len(d.Incidents)+len(d.NewDrops) > 0:
+		d.State = "worse"
+	case moved+len(d.Links) > 0:
+		d.State = "changed"
+	default:
+		d.State = "same"
+	}
+}
+
+// harm says in a sentence that the p99 or the loss doubled, or is empty. The floors keep a doubling of next to nothing from counting.
+func (c *Change) harm() string {
+	name, was, is := cmp.Or(c.SLO, "all traffic"), valueOf(c.Before.Delay), valueOf(c.After.Delay)
+	if min(was.Count, is.Count) >= 100 && is.P99 >= max(2*was.P99, 100*time.Microsecond) {
+		return fmt.Sprintf("The p99 of %s went from %s to %s. ", name, model.FormatDuration(was.P99), model.FormatDuration(is.P99))
+	}
+	if was, is := c.Before.Loss, valueOf(c.After.Loss); was != nil && is >= max(2**was, notableLoss) {
+		return fmt.Sprintf("The loss of %s went from %s to %s. ", name, model.FormatShare(*was), model.FormatShare(is))
+	}
+	return ""
 }
 
 func (a *asking) moves(before, after *period) (moves []Move, compared int) {

@@ -21,6 +21,10 @@ const (
 
 // Drops is where packets were lost.
 type Drops struct {
+	// One of ongoing, stopped, none and unknown. It is unknown if a loss is only suspected, or would have left no trace.
+	State string `json:"state"`
+	// The answer in a sentence or two.
+	Verdict string `json:"verdict"`
 	// Most packets first.
 	Drops []Drop `json:"drops"`
 	// The 100 largest loops. A looping packet may be among the drops too.
@@ -63,6 +67,8 @@ type Drop struct {
 	// How many flows lost packets, and the five that lost most. With none, count is of all the link's traffic, whatever the filter.
 	FlowCount int         `json:"flow_count"`
 	Flows     []FlowCount `json:"flows"`
+	// How many of count name no flow, as the node only counted them.
+	Unnamed uint64 `json:"unnamed"`
 	// For a drop that was not reported, the share of reports lost from the nodes on either side, if they number their reports.
 	ReportLoss *float64 `json:"report_loss,omitempty"`
 }
@@ -98,6 +104,7 @@ type dropKey struct {
 type dropTally struct {
 	span      model.Span
 	count, of uint64
+	unnamed   uint64
 	ofUnknown bool
 	loop      *model.Path
 	flows     map[model.Flow]uint64
@@ -127,6 +134,7 @@ func (a *asking) findDrops(q store.Scan) (found foundDrops) {
 			t.loop = e.Path
 		}
 		if e.Flow.Kind == model.NoFlow {
+			t.unnamed += e.Count
 			return
 		}
 		if e.Kind.IsLoss() {
@@ -169,7 +177,7 @@ func pathID(p *model.Path) uint64 {
 
 func (a *asking) drop(what model.Drop, t *dropTally) Drop {
 	d := Drop{At: what.At.Label(a.names), How: howOf(what), Reason: reasonOf(what), Count: t.count, First: t.span.Start, Last: t.span.End,
-		Ongoing: a.ongoing(t.span.End), Loop: a.route(t.loop), FlowCount: len(t.flows)}
+		Ongoing: a.ongoing(t.span.End), Loop: a.route(t.loop), FlowCount: len(t.flows), Unnamed: t.unnamed}
 	if !t.ofUnknown {
 		d.Of = t.of
 	}
@@ -185,32 +193,44 @@ func (a *asking) ongoing(last model.Time) bool {
 	return min(a.span.End, a.now()).Sub(last) <= time.Second || a.state.Live && a.now().Sub(last) <= ongoingWithin
 }
 
-func (a *asking) drops() *Drops {
-	var total tally
-	q := a.selection()
-	found := a.findDrops(q)
+// flowLosses is what the selected flows lost, by their own counts.
+type flowLosses struct {
+	tally
+	// lossy is when the flows that cross each place lost packets.
+	lossy    groups[model.Place, model.Span]
+	lastLost model.Time
+}
+
+func (a *asking) lossesInFlows() *flowLosses {
+	total, q := &flowLosses{lossy: groups[model.Place, model.Span]{}}, a.selection()
 	q.Skip = store.Hops
-	lossy := groups[model.Place, model.Span]{} // when flows that cross each place lost packets
 	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
-		total.add(r)
+		if total.add(r); r.Lost > 0 {
+			total.lastLost = max(total.lastLost, r.End)
+		}
 		for i := 0; r.Lost > 0 && i < len(r.Path.Steps); i++ {
-			if span := lossy.at(a, r.Path.Place(i).Key(), "links"); span != nil {
+			if span := total.lossy.at(a, r.Path.Place(i).Key(), "links"); span != nil {
 				*span = span.Union(r.Span)
 			}
 		}
 	})
-	if a.filter != nil && total.lost > found.withFlow {
-		found.drops = append(found.drops, a.linkDrops(lossy, found.drops)...)
-	}
 	a.warnIfWider(total.span, a.span)
+	return total
+}
+
+func (a *asking) drops() *Drops {
+	total, found := a.lossesInFlows(), a.findDrops(a.selection())
+	if a.filter != nil && total.lost > found.withFlow {
+		found.drops = append(found.drops, a.linkDrops(total.lossy, found.drops)...)
+	}
 	out := &Drops{Loops: head(found.loops, DefaultLimit), Total: total.traffic()}
 	if len(found.loops) > DefaultLimit {
 		a.truncate(DefaultLimit, "loops")
 	}
 	placed := found.withFlow
-	for _, d := range found.drops {
-		if d.FlowCount == 0 { // a link's counters place what the flows' counters miss
-			placed += d.Count
+	for _, d := range slices.Concat(found.drops, found.loops) {
+		if d.How != Suspected {
+			placed += d.Unnamed // a link's counters place what the flows' counters miss
 		}
 	}
 	if !a.place.Node.Known() && total.lost > placed {
@@ -227,16 +247,40 @@ func (a *asking) drops() *Drops {
 			}
 		}
 	}
-	if offered := total.packets + total.lost; offered == 0 {
-		out.NotObserved = append(out.NotObserved, "Any traffic that matches: no telemetry shows it in this range.")
-	} else if total.watched < offered {
-		out.NotObserved = append(out.NotObserved, fmt.Sprintf(
-			"Silent loss among %s of the packets: their telemetry reports only those that arrive.", model.FormatShare(1-share(total.watched, offered))))
-	}
+	out.NotObserved = a.unseenLoss(&total.tally)
 	if a.filter != nil && (total.lost > found.withFlow || total.watched < total.packets || total.packets == 0) {
 		out.NotObserved = append(out.NotObserved, "Whose packets were in a drop that names no flow. Ask with no filter to see all such drops.")
 	}
+	out.State, out.Verdict = a.judgeDrops(total, slices.Concat(found.drops, found.loops))
 	return out
+}
+
+func (a *asking) judgeDrops(total *flowLosses, all []Drop) (state, verdict string) {
+	seen := model.Plural(total.packets+total.lost, "packet")
+	suspected := slices.DeleteFunc(slices.Clone(all), func(d Drop) bool { return d.How != Suspected })
+	all = slices.DeleteFunc(all, func(d Drop) bool { return d.How == Suspected })
+	switch why := a.cannotClear(&total.tally); {
+	case len(all) > 0 || total.lost > 0:
+	case len(suspected) > 0:
+		return "unknown", fmt.Sprintf("No drop is proved, but one is suspected at %s.", suspected[0].At)
+	case why != "":
+		return "unknown", "No drop was reported, but " + why + "."
+	default:
+		return "none", fmt.Sprintf("No drop was reported or inferred, among %s seen.", seen)
+	}
+	state, verdict = "stopped", fmt.Sprintf("The flows seen lost %s of %s.", model.FormatCount(total.lost), seen)
+	if a.ongoing(total.lastLost) && len(all) == 0 {
+		state = "ongoing"
+	}
+	which := "The most"
+	if ongoing := slices.DeleteFunc(slices.Clone(all), func(d Drop) bool { return !d.Ongoing }); len(ongoing) > 0 {
+		state, all, which = "ongoing", ongoing, "Of those still being lost, the most"
+	}
+	if len(all) > 0 {
+		most := slices.MaxFunc(all, func(d, e Drop) int { return cmp.Compare(d.Count, e.Count) })
+		verdict += fmt.Sprintf(" %s were at %s: %s, %s.", which, most.At, most.How, most.Reason)
+	}
+	return state, verdict
 }
 
 // linkDrops returns the drops that name no flow, and so escaped the filter, on
@@ -244,10 +288,18 @@ func (a *asking) drops() *Drops {
 func (a *asking) linkDrops(lossy groups[model.Place, model.Span], listed []Drop) []Drop {
 	q := a.selection()
 	q.Filter = nil
-	return slices.DeleteFunc(a.findDrops(q).drops, func(d Drop) bool {
+	var found []Drop
+	for _, d := range a.findDrops(q).drops {
 		place, _ := d.At.Place() // the label was made just now
 		when := lossy[place.Key()]
-		return d.FlowCount > 0 || when == nil || !when.Near(model.Span{Start: d.First, End: d.Last}, time.Second) ||
-			slices.ContainsFunc(listed, func(l Drop) bool { return l.At.String() == d.At.String() && l.Reason == d.Reason })
-	})
+		if d.Unnamed == 0 || when == nil || !when.Near(model.Span{Start: d.First, End: d.Last}, time.Second) ||
+			slices.ContainsFunc(listed, func(l Drop) bool { return l.Unnamed > 0 && l.At.String() == d.At.String() && l.Reason == d.Reason }) {
+			continue
+		}
+		if d.FlowCount > 0 { // the filter has judged the rest
+			d.Count, d.Of, d.FlowCount, d.Flows = d.Unnamed, 0, 0, nil
+		}
+		found = append(found, d)
+	}
+	return found
 }

@@ -19,14 +19,16 @@ const (
 	mostNamed    = 5
 )
 
-// ECMP says how evenly one node shares traffic over links of equal cost.
+// ECMP says how evenly nodes share traffic over links of equal cost.
 type ECMP struct {
 	// One of even, uneven and unknown: that of the worst group.
 	State string `json:"state"`
 	// The answer in a sentence or two.
 	Verdict string `json:"verdict"`
-	// The worst first.
+	// The worst 16, the worst first.
 	Groups []LinkGroup `json:"groups"`
+	// How many groups were judged.
+	GroupCount int `json:"group_count"`
 	Scope
 }
 
@@ -36,7 +38,7 @@ type LinkGroup struct {
 	// One of even, uneven and unknown.
 	State   string `json:"state"`
 	Verdict string `json:"verdict"`
-	// Only if uneven: hash, if the busiest link has more connections than chance gives it, and otherwise large-flows.
+	// Only if uneven: hash, if the busiest link has more connections or bytes than chance gives it; large-flows, if chance explains it; else unknown.
 	Cause string `json:"cause,omitempty"`
 	// The nodes at which the group's traffic leaves the network.
 	Towards []string    `json:"towards"`
@@ -72,6 +74,16 @@ type tilt struct {
 }
 
 func (t tilt) uneven() bool { return t.ratio >= unevenAt && t.ratio-1 > t.doubt }
+
+func (t tilt) state() string {
+	switch {
+	case t.uneven():
+		return "uneven"
+	case t.doubt > unevenAt-1:
+		return "unknown"
+	}
+	return "even"
+}
 
 func (g *ecmpGroup) tilt(fair []float64, from, to int) tilt {
 	bytes := make([]float64, len(g.links))
@@ -128,20 +140,28 @@ func (a *asking) fairShares(links []model.Place) []float64 {
 
 func (a *asking) ecmp() *ECMP {
 	const mostGroups = 16 // each costs a scan
-	s, name := a.findSpread(), a.names.NodeName(a.place.Node)
-	found := s.groups(a.place.Node)
-	if len(found) > mostGroups {
-		a.truncate(mostGroups, "groups of links")
+	s, name := a.findSpread(), "any node"
+	if a.place.Node.Known() {
+		name = a.names.NodeName(a.place.Node)
 	}
-	out := &ECMP{State: "unknown", Verdict: fmt.Sprintf("No two links of %s were seen to lead equally far to the same node.", name)}
+	found, tilts := s.groups(), map[*ecmpGroup]tilt{}
+	for _, g := range found {
+		fair := a.fairShares(g.links)
+		from, to := g.worstSpell(fair)
+		tilts[g] = g.tilt(fair, from, to)
+	}
+	rank := func(g *ecmpGroup) int { return slices.Index([]string{"uneven", "unknown", "even"}, tilts[g].state()) }
+	slices.SortStableFunc(found, func(g, h *ecmpGroup) int { return cmp.Or(rank(g)-rank(h), cmp.Compare(tilts[h].ratio, tilts[g].ratio)) })
+	if len(found) > mostGroups && tilts[found[mostGroups]].uneven() {
+		a.truncate(mostGroups, "uneven groups of links")
+	}
+	out := &ECMP{State: "unknown", GroupCount: len(found), Verdict: fmt.Sprintf("No two links of %s were seen to lead equally far to the same node.", name)}
 	if len(s.loads) == 0 {
 		out.Verdict = fmt.Sprintf("No traffic was seen to go on from %s to another node.", name)
 	}
 	for _, g := range head(found, mostGroups) {
 		out.Groups = append(out.Groups, a.profile(s, g))
 	}
-	order := []string{"uneven", "unknown", "even"}
-	slices.SortStableFunc(out.Groups, func(g, h LinkGroup) int { return slices.Index(order, g.State) - slices.Index(order, h.State) })
 	if len(out.Groups) > 0 {
 		out.State, out.Verdict = out.Groups[0].State, out.Groups[0].Verdict
 	}
@@ -151,17 +171,36 @@ func (a *asking) ecmp() *ECMP {
 // usage is the bytes of each flow on each link of a group.
 type usage []map[model.Flow]float64
 
+// skew is how many standard deviations a link's share of the bytes lies above what a fair hash gives flows of
+// these sizes. Counting connections is not enough: idle ones, spread evenly, would hide a skew of the busy ones.
+func (u usage) skew(busiest int, link GroupLink) float64 {
+	const fewFlows = 6
+	var sum, squares float64
+	for k, flows := range u {
+		var linkSum, linkSquares float64
+		for _, bytes := range flows {
+			linkSum, linkSquares = linkSum+bytes, linkSquares+bytes*bytes
+		}
+		// A few large flows that collide are far out on a bell curve, and yet a common sight.
+		if k == busiest && linkSum*linkSum <= fewFlows*linkSquares {
+			return 0
+		}
+		sum, squares = sum+linkSum, squares+linkSquares
+	}
+	return (link.Share - link.Fair) * sum / math.Sqrt(link.Fair*(1-link.Fair)*squares)
+}
+
 func (a *asking) usageOf(s *spread, g *ecmpGroup, span model.Span) usage {
 	type use struct {
 		link int
 		flow model.Flow
 	}
 	bytes, q := groups[use, float64]{}, a.selection()
-	q.Span, q.Skip = span, store.Delays|store.Hops
+	q.Span, q.Skip, q.Place = span, store.Delays|store.Hops, model.Place{Node: g.links[0].Node, Port: model.NoPort}
 	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
-		way, ok := a.wayOf(r.Path)
+		way, ok := wayOf(r.Path, r.Path.Index(q.Place))
 		k := slices.Index(g.links, way.link)
-		if !ok || k < 0 || !slices.Contains(g.exits, way.exit) || way.left != valueOf(s.distance[[2]model.Node{a.place.Node, way.exit}]) {
+		if !ok || k < 0 || !slices.Contains(g.exits, way.exit) || way.left != valueOf(s.distance[[2]model.Node{q.Place.Node, way.exit}]) {
 			return
 		}
 		if n := bytes.at(a, use{k, r.Flow}, "flows"); n != nil {
@@ -200,15 +239,23 @@ func (a *asking) profile(s *spread, g *ecmpGroup) LinkGroup {
 	top := out.Links[t.busiest]
 	out.Verdict = fmt.Sprintf("%s carries %s of the traffic on %s, against a fair %s.", top.At, model.FormatShare(top.Share),
 		model.Plural(len(g.links), "equal-cost link"), model.FormatShare(top.Fair))
-	mean := float64(connections) * top.Fair
+	mean, skew := float64(connections)*top.Fair, u.skew(t.busiest, top)
 	switch {
-	case !t.uneven() && t.doubt > unevenAt-1:
+	case t.state() == "unknown":
 		out.State, out.Verdict = "unknown", "Too few packets were seen to tell. "+out.Verdict
 	case !t.uneven():
 		out.State, out.Verdict = "even", "The busiest link is near its share: "+out.Verdict
 	case float64(top.Connections)-mean > chanceSigmas*math.Sqrt(mean*(1-top.Fair)):
 		out.State, out.Cause = "uneven", "hash"
 		out.Verdict += fmt.Sprintf(" It has %d of the %d connections, more than chance gives: look at the hash or the weights.", top.Connections, connections)
+		out.Behind = a.behind(u, t.busiest, &out, total, model.Flow.Service)
+	case skew > chanceSigmas:
+		out.State, out.Cause = "uneven", "hash"
+		out.Verdict += " A fair hash would have spread flows of these sizes far more evenly: look at the hash or the weights."
+		out.Behind = a.behind(u, t.busiest, &out, total, model.Flow.Service)
+	case skew > chanceSigmas-1:
+		out.State, out.Cause = "uneven", "unknown"
+		out.Verdict += " A fair hash seldom does that with flows of these sizes, but they are too few to be sure that it is skewed."
 		out.Behind = a.behind(u, t.busiest, &out, total, model.Flow.Service)
 	default:
 		out.State, out.Cause = "uneven", "large-flows"

@@ -22,7 +22,7 @@ type ecmpGroup struct {
 	loads []load // one for each link
 }
 
-// spread is how one node shared its traffic out. An exit is the node at which a path ends.
+// spread is how nodes shared their traffic out. An exit is the node at which a path ends.
 type spread struct {
 	span model.Span
 	step time.Duration
@@ -30,8 +30,8 @@ type spread struct {
 	loads groups[wayOut, load]
 	// distance is the fewest hops seen from a node to an exit.
 	distance groups[[2]model.Node, int]
-	// neighbours has a link to each node next to this one, whichever way traffic went.
-	neighbours map[model.Node]model.Place
+	// neighbours has, for each node, a link to each node next to it, whichever way traffic went.
+	neighbours groups[model.Node, map[model.Node]model.Place]
 }
 
 type wayOut struct {
@@ -40,42 +40,55 @@ type wayOut struct {
 	left int
 }
 
-// wayOf returns how a path leaves the node asked about, if it is whole and goes on from there.
-func (a *asking) wayOf(path *model.Path) (wayOut, bool) {
-	i, last := path.Index(a.place), len(path.Steps)-1
+// wayOf returns how a path leaves its ith node, if it is whole and goes on from there.
+func wayOf(path *model.Path, i int) (wayOut, bool) {
+	last := len(path.Steps) - 1
 	if i < 0 || i == last || path.Partial || !path.Resolved() {
 		return wayOut{}, false
 	}
 	return wayOut{path.Place(i), path.Steps[last].Node, last - i}, true
 }
 
+// asksAbout reports whether the question covers a node's links.
+func (a *asking) asksAbout(node model.Node) bool {
+	return !a.place.Node.Known() || node == a.place.Node
+}
+
 func (a *asking) findSpread() *spread {
 	span := a.observed(a.span)
 	s := &spread{span: span, step: max(time.Second, (span.Duration()/ecmpSteps).Truncate(time.Second)+time.Second),
-		loads: groups[wayOut, load]{}, distance: groups[[2]model.Node, int]{}, neighbours: map[model.Node]model.Place{}}
-	q := a.selection()
+		loads: groups[wayOut, load]{}, distance: groups[[2]model.Node, int]{}, neighbours: groups[model.Node, map[model.Node]model.Place]{}}
+	q, learnt := a.selection(), map[uint64]bool{}
 	q.Place, q.Skip = model.Place{}, store.Delays|store.Hops // other nodes' traffic shows the links that stand idle
 	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
 		if r.Path.Partial || !r.Path.Resolved() {
 			return
 		}
-		s.learn(a, r.Path)
-		way, ok := a.wayOf(r.Path)
-		if !ok {
-			return
+		if !learnt[r.Path.ID] {
+			if s.learn(a, r.Path); len(learnt) < MaxGroups {
+				learnt[r.Path.ID] = true
+			}
 		}
-		samples := float64(r.Packets)
-		if r.Sampling == model.Sampled {
-			samples /= float64(max(a.names.Mirrors.Sample, 1))
-		}
-		l := s.loads.at(a, way, "ways out of the node")
-		for i := max(int(r.Start.Sub(span.Start)/s.step), 0); l != nil && i < ecmpSteps && s.steps(i, i).Start < r.End; i++ {
-			part := partIn(r.Span, s.steps(i, i+1))
-			l[i].bytes += part * float64(r.Bytes)
-			l[i].samples += part * samples
+		for i, step := range r.Path.Steps {
+			if way, ok := wayOf(r.Path, i); ok && a.asksAbout(step.Node) {
+				s.add(a, way, r)
+			}
 		}
 	})
 	return s
+}
+
+func (s *spread) add(a *asking, way wayOut, r *model.FlowRow) {
+	samples := float64(r.Packets)
+	if r.Sampling == model.Sampled {
+		samples /= float64(max(a.names.Mirrors.Sample, 1))
+	}
+	l := s.loads.at(a, way, "ways out of a node")
+	for i := max(int(r.Start.Sub(s.span.Start)/s.step), 0); l != nil && i < ecmpSteps && s.steps(i, i).Start < r.End; i++ {
+		part := partIn(r.Span, s.steps(i, i+1))
+		l[i].bytes += part * float64(r.Bytes)
+		l[i].samples += part * samples
+	}
 }
 
 func partIn(row, span model.Span) float64 {
@@ -94,27 +107,54 @@ func (s *spread) learn(a *asking, path *model.Path) {
 		if d := s.distance.at(a, [2]model.Node{step.Node, path.Steps[last].Node}, "pairs of nodes"); d != nil && (*d == 0 || last-i < *d) {
 			*d = last - i
 		}
-		switch next := path.Steps[i+1]; {
-		case len(s.neighbours) >= MaxGroups:
-		case step.Node == a.place.Node:
-			s.neighbours[next.Node] = path.Place(i)
-		case next.Node == a.place.Node && !s.neighbours[step.Node].Node.Known():
-			s.neighbours[step.Node] = model.Place{Node: next.Node, Port: next.In, Next: step.Node}
+		next := path.Steps[i+1]
+		if links := s.linksOf(a, step.Node); links != nil {
+			links[next.Node] = path.Place(i)
+		}
+		if links := s.linksOf(a, next.Node); links != nil && !links[step.Node].Node.Known() {
+			links[step.Node] = model.Place{Node: next.Node, Port: next.In, Next: step.Node}
 		}
 	}
 }
 
-// groups returns the sets of two links or more over which traffic for an exit could go.
-func (s *spread) groups(node model.Node) []*ecmpGroup {
-	members := map[model.Node][]model.Place{}
+// linksOf returns a node's neighbours, or nil if it is not asked about or has no room for more.
+func (s *spread) linksOf(a *asking, node model.Node) map[model.Node]model.Place {
+	const mostNeighbours = 1024
+	if !a.asksAbout(node) {
+		return nil
+	}
+	links := s.neighbours.at(a, node, "nodes")
+	if links == nil || len(*links) >= mostNeighbours {
+		return nil
+	}
+	if *links == nil {
+		*links = map[model.Node]model.Place{}
+	}
+	return *links
+}
+
+// groups returns the sets of two links or more of one node over which traffic for an exit could go.
+func (s *spread) groups() (all []*ecmpGroup) {
+	ways := map[model.Node][]wayOut{}
 	for way := range s.loads {
+		ways[way.link.Node] = append(ways[way.link.Node], way)
+	}
+	for _, node := range slices.SortedFunc(maps.Keys(ways), model.Node.Compare) {
+		all = append(all, s.groupsOf(node, ways[node])...)
+	}
+	return all
+}
+
+func (s *spread) groupsOf(node model.Node, ways []wayOut) []*ecmpGroup {
+	members := map[model.Node][]model.Place{}
+	for _, way := range ways {
 		if way.left == valueOf(s.distance[[2]model.Node{node, way.exit}]) {
 			members[way.exit] = append(members[way.exit], way.link)
 		}
 	}
 	for exit, links := range members {
 		left := valueOf(s.distance[[2]model.Node{node, exit}])
-		for next, link := range s.neighbours {
+		for next, link := range valueOf(s.neighbours[node]) {
 			used := slices.ContainsFunc(links, func(l model.Place) bool { return l.Next == next })
 			if !used && left > 1 && valueOf(s.distance[[2]model.Node{next, exit}]) == left-1 {
 				links = append(links, link)

@@ -98,7 +98,7 @@ func (a *asking) flows() *Flows {
 	order := map[string]func(*flowTally) float64{
 		"bytes":   func(f *flowTally) float64 { return float64(f.bytes) },
 		"packets": func(f *flowTally) float64 { return float64(f.packets) },
-		"lost":    func(f *flowTally) float64 { return float64(f.lost) },
+		"loss":    func(f *flowTally) float64 { return float64(f.lost) },
 		"delay":   func(f *flowTally) float64 { return float64(f.delay.Quantile(0.99)) },
 	}[cmp.Or(a.params.Get("sort"), "bytes")]
 	sorted := make([]*flowTally, 0, len(found))

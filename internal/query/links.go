@@ -81,6 +81,8 @@ type linkTable struct {
 	links groups[model.Place, linkTally]
 	// byNext finds a link with a port from a place that gives only the next node.
 	byNext map[model.Place]*linkTally
+	// inferredLoops is how many packets looped with no node reporting their loss.
+	inferredLoops uint64
 }
 
 // at returns the link at a place, or nil if the place has no node or the table no room.
@@ -134,6 +136,9 @@ func (a *asking) findLinks(q store.Scan) *linkTable {
 		}
 	}
 	scan(a, a.store.Events, q, func(e *model.Event) {
+		if e.Kind == model.LoopEvent && e.Inferred {
+			t.inferredLoops += e.Count
+		}
 		if e.Kind != model.DropEvent {
 			return
 		}
@@ -180,7 +185,9 @@ func (t *linkTable) list(over time.Duration) []Link {
 			Own: l.own.seen, Speed: cmp.Or(t.names.PortSpeed(l.place.Node, l.place.Port), l.speed), Queueing: l.hops.queueing(),
 			InferredDrops: l.inferred, Incidents: l.incidents}
 		// Events, the port's counters and the flows' sums see the same drops.
-		link.Drops = max(max(l.reported, uint64(l.own.drops+0.5))+l.inferred, uint64(l.summed.drops+0.5))
+		known := max(l.reported, uint64(l.own.drops+0.5)) + l.inferred
+		link.Drops = max(known, uint64(l.summed.drops+0.5))
+		link.InferredDrops += min(link.Drops-known, t.inferredLoops) // a loop's event is not where its packets died
 		link.Loss = share(link.Drops, link.Packets+link.Drops)
 		if c.bytes > 0 || c.packets == 0 {
 			link.Bytes, link.Bps = new(uint64(c.bytes+0.5)), new(rate(c.bytes, over))

@@ -184,7 +184,7 @@ func TestSuspectedLossIsNeverGreen(t *testing.T) {
 	if got := ask[query.Status](t, s, "status", "since=20s").SLOs[0]; got.State != model.Unknown {
 		t.Errorf("with a loss suspected in it: %+v", got)
 	}
-	if got := ask[query.Drops](t, s, "drops", "since=20s"); len(got.Drops) != 1 || got.Drops[0].How != query.Suspected || got.Total.Lost != 0 {
+	if got := ask[query.Drops](t, s, "drops", "since=20s"); len(got.Drops) != 1 || got.Drops[0].How != query.Suspected || got.Unplaced != 0 || got.Total.Lost != 0 {
 		t.Errorf("drops: %+v", got)
 	}
 }

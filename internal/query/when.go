@@ -1,13 +1,12 @@
 package query
 
 import (
-	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/units"
 )
 
 const (
@@ -114,16 +113,8 @@ func (c clock) timeOfDay(sinceMidnight time.Duration) model.Time {
 	return c.latest.Add(slack - sinceMidnight).Floor(day).Add(sinceMidnight)
 }
 
-// parseLength reads a Go duration, which may begin with days: "1d12h".
+// parseLength reads a duration as the config file does. A bare 0 has no unit, and may be meant as anything.
 func parseLength(text string) (time.Duration, bool) {
-	text = strings.ReplaceAll(strings.ToLower(text), " ", "")
-	if days, rest, ok := strings.Cut(text, "d"); ok {
-		n, err := strconv.ParseFloat(days, 64)
-		if err != nil {
-			return 0, false
-		}
-		text = fmt.Sprintf("%fh%s", n*24, rest)
-	}
-	d, err := time.ParseDuration(strings.TrimSuffix(text, "in")) // "15min"
-	return d, err == nil && d >= 0 && d <= longest && text != "0"
+	d, err := units.ParseDuration(text)
+	return d, err == nil && d <= longest && strings.Trim(text, "0. ") != ""
 }

@@ -18,6 +18,20 @@ func (p *page) lead(style, word, format string, args ...any) {
 	p.hang(p.paint(style, word)+"  ", len(word)+2, fmt.Sprintf(format, args...))
 }
 
+// answer leads with an answer's state.
+func (p *page) answer(state, text string) {
+	style := red
+	switch state {
+	case "none", "even", "same":
+		style = green
+	case "unknown":
+		style = yellow
+	case "changed", "stopped", "bursts":
+		style = bold
+	}
+	p.lead(style, model.Printable(strings.ToUpper(state)), "%s", text)
+}
+
 // sentence writes text that wraps under its own indent.
 func (p *page) sentence(format string, args ...any) {
 	text := strings.TrimLeft(format, " ")

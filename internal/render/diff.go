@@ -12,16 +12,7 @@ import (
 // Diff writes what changed between two ranges.
 func Diff(w io.Writer, d *query.Diff, colour bool) {
 	p := page{colour: colour}
-	moved := 0
-	for _, m := range d.Moves {
-		moved += m.Flows
-	}
-	if before, after := d.Total.Before, d.Total.After; before.Packets+before.Lost == 0 || after.Packets+after.Lost == 0 {
-		p.lead(yellow, "CANNOT TELL", "One of the two ranges shows no traffic.")
-	} else {
-		p.sentence("%s of %s moved. %s, %s.", model.FormatCount(moved), model.Plural(d.FlowsCompared, "flow"),
-			model.Plural(len(d.Incidents), "new incident"), model.Plural(len(d.NewDrops), "new drop reason"))
-	}
+	p.answer(d.State, d.Verdict)
 	p.heading("Traffic, before -> after")
 	rows := [][]string{{"", "RATE", "P50", "P99", "MAX", "LOST"}}
 	for _, c := range append([]query.Change{d.Total}, d.SLOs...) {

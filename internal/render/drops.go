@@ -11,12 +11,7 @@ import (
 // Drops writes where packets were lost, and the loops.
 func Drops(w io.Writer, d *query.Drops, colour bool) {
 	p := page{colour: colour}
-	seen := model.Plural(d.Total.Packets+d.Total.Lost, "packet")
-	if len(d.Drops)+len(d.Loops) == 0 && d.Unplaced == 0 {
-		p.sentence("No drop was reported or inferred, among %s seen.", seen)
-	} else {
-		p.sentence("The flows seen lost %s of %s.", model.FormatCount(d.Total.Lost), seen)
-	}
+	p.answer(d.State, d.Verdict)
 	if len(d.Drops) > 0 || d.Unplaced > 0 {
 		p.heading("Drops")
 	}
@@ -37,17 +32,28 @@ func Drops(w io.Writer, d *query.Drops, colour bool) {
 	p.writeTo(w)
 }
 
+// Loops writes the loops, and whether they go on.
+func Loops(w io.Writer, l *query.Loops, colour bool) {
+	p := page{colour: colour}
+	p.answer(l.State, l.Verdict)
+	if len(l.Loops) > 0 {
+		p.heading("Loops")
+	}
+	for i := range l.Loops {
+		p.drop(&l.Loops[i], l.Range)
+	}
+	p.bullets("Not observed", l.NotObserved)
+	p.covered(l.Scope, len(l.Loops), l.Page)
+	p.writeTo(w)
+}
+
 func (p *page) drop(d *query.Drop, within model.Span) {
 	count, place := model.Plural(d.Count, "packet"), "at "+d.At.String()
 	if d.Of > d.Count {
 		count += " (" + model.FormatShare(float64(d.Count)/float64(d.Of)) + ")"
 	}
 	if len(d.Loop) > 0 {
-		nodes := d.Loop
-		if nodes[0].NodeID != nodes[len(nodes)-1].NodeID || len(nodes) == 1 {
-			nodes = append(nodes[:len(nodes):len(nodes)], nodes[0])
-		}
-		place = "round " + nodesOf(nodes)
+		place = "round " + d.Circuit()
 	}
 	p.hang("  ", 4, fmt.Sprintf("%s %s: %s, %s", count, place, d.How, d.Reason))
 	state := "stopped"
@@ -69,5 +75,8 @@ func (p *page) drop(d *query.Drop, within model.Span) {
 	p.table("      ", rows)
 	if more := d.FlowCount - len(d.Flows); more > 0 {
 		line("and %s", model.Plural(more, "more flow"))
+	}
+	if d.FlowCount > 0 && d.Unnamed > 0 {
+		line("and %s that the node counted without their flow", model.Plural(d.Unnamed, "packet"))
 	}
 }

@@ -9,12 +9,12 @@ import (
 	"github.com/hopsight/hopsight/internal/query"
 )
 
-// ECMP writes how evenly a node shares its traffic out, and whose traffic tilts it.
+// ECMP writes how evenly nodes share their traffic out, and whose traffic tilts it.
 func ECMP(w io.Writer, e *query.ECMP, colour bool) {
 	p := page{colour: colour}
-	p.lead(bold, strings.ToUpper(e.State), "%s", e.Verdict)
+	p.answer(e.State, e.Verdict)
 	for i, g := range e.Groups {
-		p.heading("Towards %s, %s", strings.Join(g.Towards, ", "), model.FormatSpan(g.Span))
+		p.heading("%s towards %s, %s", g.Links[0].At.Node, strings.Join(g.Towards, ", "), model.FormatSpan(g.Span))
 		if i > 0 {
 			p.sentence("  %s  %s", strings.ToUpper(g.State), g.Verdict)
 		}
@@ -35,6 +35,9 @@ func ECMP(w io.Writer, e *query.ECMP, colour bool) {
 	}
 	if len(e.Groups) > 0 {
 		p.WriteByte('\n')
+		if more := e.GroupCount - len(e.Groups); more > 0 {
+			p.sentence("Not shown: %s, no worse than these. Name a node to see its own.", model.Plural(more, "more group"))
+		}
 		p.sentence("Only monitored traffic is counted. A link that no monitored packet crossed, either way, is not known.")
 	}
 	p.covered(e.Scope, 0, query.Page{})

@@ -13,7 +13,7 @@ import (
 func Links(w io.Writer, l *query.Links, colour bool) {
 	p := page{colour: colour}
 	rows := [][]string{{"LINK", "RATE", "LOAD", "SHARE", "MEAN DELAY", "MAX", "QUEUE", "DROPS", "INCIDENTS"}}
-	var largest []string
+	var largest [][]string
 	partly := false
 	for _, link := range l.Links {
 		queue := optional(link.QueueMax, model.FormatCount)
@@ -26,12 +26,9 @@ func Links(w io.Writer, l *query.Links, colour bool) {
 		}
 		rows = append(rows, []string{link.At.String(), rate, optional(link.Load, model.FormatShare), optional(link.Share, model.FormatShare),
 			optional(link.DelayMean, model.FormatDuration), optional(link.DelayMax, model.FormatDuration), queue, dropsCell(&link), strings.Join(link.Incidents, ",")})
-		var flows []string
+		name := link.At.String() + ", " + model.Plural(link.FlowCount, "flow")
 		for _, f := range link.Largest {
-			flows = append(flows, fmt.Sprintf("%s %s", f.Flow.String(), model.FormatShare(f.Share)))
-		}
-		if flows != nil {
-			largest = append(largest, fmt.Sprintf("%s, %s: %s", link.At, model.Plural(link.FlowCount, "flow"), strings.Join(flows, "; ")))
+			largest, name = append(largest, []string{name, model.FormatShare(f.Share), f.Flow.String()}), ""
 		}
 	}
 	if len(l.Links) == 0 {
@@ -43,7 +40,10 @@ func Links(w io.Writer, l *query.Links, colour bool) {
 	if partly {
 		p.sentence("* Monitored traffic only: the port does not report its own counters.")
 	}
-	p.bullets("Largest flows", largest)
+	if largest != nil {
+		p.heading("Largest flows")
+		p.table("  ", largest)
+	}
 	p.covered(l.Scope, len(l.Links), l.Page)
 	p.writeTo(w)
 }
@@ -65,24 +65,22 @@ func dropsCell(l *query.Link) string {
 // Bursts writes the ports that queued for short spells.
 func Bursts(w io.Writer, b *query.Bursts, colour bool) {
 	p := page{colour: colour}
-	switch {
-	case b.Watched == 0:
-		p.sentence("Cannot tell: no port gave a delay or a queue mark.")
-	case len(b.Ports) == 0:
-		p.sentence("No burst was seen at %s.", model.Plural(b.Watched, "port"))
-	}
+	p.answer(b.State, b.Verdict)
 	for _, port := range b.Ports {
 		text := fmt.Sprintf("%s: %s", port.At, model.Plural(port.Count, "burst"))
 		if port.Period > 0 {
 			text += ", every " + model.FormatDuration(port.Period)
 		}
-		p.WriteString(p.paint(bold, model.Printable(text)) + "\n")
+		p.heading("%s", text)
 		if port.Peak > 0 {
 			p.sentence("  Delay peaked at %s, against a usual %s.", model.FormatDuration(port.Peak), model.FormatDuration(port.Usual))
 		}
 		p.sentence("  The longest was over within %s. The worst began at %s.", model.FormatDuration(port.Longest), clockTime(port.Worst.Start, b.Range))
 		if port.Senders > 0 {
 			p.sentence("  Most traffic in the worst went to %s, from %s.", port.Receiver, model.Plural(port.Senders, "sender"))
+		}
+		if port.Pauses > 0 {
+			p.sentence("  %s at this node: hopsight pauses has them by port.", model.Plural(port.Pauses, "pause frame"))
 		}
 	}
 	p.covered(b.Scope, len(b.Ports), b.Page)

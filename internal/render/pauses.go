@@ -2,7 +2,6 @@ package render
 
 import (
 	"io"
-	"strings"
 
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
@@ -11,7 +10,7 @@ import (
 // Pauses writes pause frames and RoCE NACKs by port.
 func Pauses(w io.Writer, s *query.Pauses, colour bool) {
 	p := page{colour: colour}
-	p.lead(bold, strings.ToUpper(s.State), "%s", s.Verdict)
+	p.answer(s.State, s.Verdict)
 	if len(s.Ports) > 0 {
 		rows := [][]string{{"SEEN AT", "COUNT", "FIRST", "LAST", "WHAT"}}
 		for _, port := range s.Ports {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/hopsight/hopsight/internal/model"
@@ -60,6 +61,7 @@ func Trace(w io.Writer, t *query.Journeys, colour bool) {
 func Paths(w io.Writer, s *query.FlowSeries, colour bool) {
 	p := page{colour: colour}
 	p.sentence("No single packet that matches was kept, so these are the totals of each path.")
+	untimed := false
 	for _, path := range s.Paths {
 		p.heading("%s; lost %s (%s)", model.Plural(path.Total.Packets, "packet"), lostCell(&path.Total), path.Total.Measured)
 		rows := [][]string{{"NODE", "IN", "OUT", "MEAN DELAY", "MAX", "QUEUE"}}
@@ -75,6 +77,14 @@ func Paths(w io.Writer, s *query.FlowSeries, colour bool) {
 		if path.Partial {
 			p.sentence("  Some hops are missing.")
 		}
+		if d := path.Total.Delay; d != nil {
+			p.sentence("  In all: a median of %s, and at most %s.", model.FormatDuration(d.P50), model.FormatDuration(d.Max))
+			untimed = untimed || slices.ContainsFunc(path.Hops, func(h query.RouteHop) bool { return h.DelayMean == nil })
+		}
+	}
+	if untimed {
+		p.WriteByte('\n')
+		p.sentence("This telemetry times only each packet's slowest hop. For every port's delay: hopsight links")
 	}
 	if more := s.PathCount - len(s.Paths); more > 0 {
 		p.sentence("and %s: narrow the filter", model.Plural(more, "more path"))

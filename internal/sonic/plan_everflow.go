@@ -13,7 +13,7 @@ import (
 
 func (p *planner) everflow() error {
 	if p.Rate < 100e3 || p.Rate > 1e12 {
-		return errors.New("--rate must be from 100kbit/s to 1Tbit/s")
+		return errors.New("--bandwidth must be from 100kbit/s to 1Tbit/s")
 	}
 	switch v6 := p.Collector.Addr().Is6(); {
 	case v6 && p.Release.before(ipv6Mirrors):

@@ -5,15 +5,21 @@ import { clock, seconds } from "./format";
 import { FailureNotice } from "./parts/Answered";
 import { Brand } from "./parts/Brand";
 import { Empty } from "./parts/Card";
+import { sectionOf } from "./parts/Tabs";
 import { href, rangeOf, type Route, useRoute } from "./route";
 import { useStore } from "./store";
 import { ThemeButton } from "./theme";
+import { Bursts } from "./views/Bursts";
 import { DemoPanel } from "./views/DemoPanel";
+import { Diff } from "./views/Diff";
+import { Drops, Loops } from "./views/Drops";
+import { Ecmp } from "./views/Ecmp";
 import { Flows } from "./views/Flows";
 import { Incidents } from "./views/Incidents";
 import { IncidentView } from "./views/IncidentView";
 import { Network } from "./views/Network";
 import { Overview } from "./views/Overview";
+import { Pauses } from "./views/Pauses";
 import { SignIn } from "./views/SignIn";
 import { Telemetry } from "./views/Telemetry";
 
@@ -22,7 +28,17 @@ const views = [
   { path: "/incidents", title: "Incidents", View: Incidents },
   { path: "/network", title: "Network", View: Network },
   { path: "/flows", title: "Flows", View: Flows },
+  { path: "/drops", title: "Drops", View: Drops },
+  { path: "/diff", title: "Compare", View: Diff },
   { path: "/telemetry", title: "Telemetry", View: Telemetry },
+];
+
+/** These are reached by the tabs of another view. */
+const tabbed = [
+  { path: "/bursts", View: Bursts },
+  { path: "/ecmp", View: Ecmp },
+  { path: "/pauses", View: Pauses },
+  { path: "/loops", View: Loops },
 ];
 
 function Routed({ route }: { route: Route }) {
@@ -30,7 +46,7 @@ function Routed({ route }: { route: Route }) {
   if (error) return <Empty title="This view could not be drawn">{failureOf(error).message}. Reload the page, or ask with the command line.</Empty>;
   const id = /^\/incidents\/([\w-]+)$/.exec(route.path)?.[1];
   if (id) return <IncidentView id={id} params={route.params} />;
-  const View = views.find((view) => view.path === route.path)?.View;
+  const View = [...views, ...tabbed].find((view) => view.path === route.path)?.View;
   if (View) return <View params={route.params} />;
   return (
     <Empty title="There is no such view">
@@ -62,7 +78,7 @@ function Shell({ canSignOut }: { canSignOut: boolean }) {
     scrollTo(0, 0);
     main.current?.focus({ preventScroll: true });
   }, [route.path]);
-  const section = `/${route.path.split("/")[1] ?? ""}`;
+  const section = sectionOf(route.path);
   return (
     <>
       <button class="skip" onClick={() => main.current?.focus()}>

@@ -1,5 +1,5 @@
 // Numbers and times, in the words that the command line uses. Times are UTC.
-import type { Span } from "./api/schema";
+import type { Delay, Span } from "./api/schema";
 
 function threeDigits(value: number): string {
   return Math.abs(value) >= 999.5 ? count(value) : String(Number(value.toPrecision(3)));
@@ -28,6 +28,9 @@ export const sentence = (text: string): string => text.charAt(0).toUpperCase() +
 
 /** A dash stands for what was not measured, which is not zero. */
 export const measured = (value: number | null | undefined, format: (n: number) => string): string => (value == null ? "–" : format(value));
+
+/** A p99 needs a hundred packets, or it is only the maximum under another name. */
+export const p99 = (delay?: Delay): string => measured(delay && delay.count >= 100 ? delay.p99_ns : undefined, duration);
 
 /** The server writes for terminals. */
 export const typeset = (text: string): string => text.replaceAll(" -> ", " → ").replaceAll(/(?<=[ (][\d.]+)us\b/g, "µs");

@@ -1,4 +1,4 @@
-// The page that `analyze --html` writes. Its answers are in the file, and it asks nothing of any server.
+// The page that `analyze --html` and `why --export` write. Its answers are in the file, and it asks nothing of any server.
 import { render } from "preact";
 import type { Incident, SLOs, Status, Timeline } from "./api/schema";
 import { count, period, plural } from "./format";
@@ -56,7 +56,7 @@ function Page({ report }: { report: Report }) {
         {incident && !timeline && <Warnings of={["This report has no room for this incident's charts. To see them, run hopsight serve --read on the capture."]} />}
         {incident && <IncidentDetail key={incident.id} incident={incident} timeline={timeline} linked={false} />}
         {slos.slos.length > 0 && (
-          <Card title="Objectives" aside="Over the whole capture">
+          <Card title="Objectives" aside={period(status.range)}>
             <Objectives slos={slos} />
           </Card>
         )}

@@ -34,6 +34,8 @@ export const adjust = (params: Params): void => location.replace(amended(params)
 
 export const rangeOf = (params: Params): Params => ({ since: params.since, until: params.until });
 
+export const selectionOf = (params: Params): Params => ({ ...rangeOf(params), filter: params.filter });
+
 export function useRoute(): Route {
   const [route, setRoute] = useState(currentRoute);
   useEffect(() => {

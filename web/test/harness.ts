@@ -13,10 +13,11 @@ process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 const binary = process.env.HOPSIGHT_BINARY ?? join(scratch, "hopsight");
 if (!process.env.HOPSIGHT_BINARY) execFileSync("go", ["build", "-o", binary, "./cmd/hopsight"], { cwd: "..", stdio: "inherit" });
 
-/** Runs a command to its end. Exit code 1 only says that something broke. */
-export function run(...args: string[]): void {
-  const { status, stderr } = spawnSync(binary, args, { encoding: "utf8" });
+/** Runs a command to its end, and returns its output. Exit code 1 only says that something broke. */
+export function run(...args: string[]): string {
+  const { status, stdout, stderr } = spawnSync(binary, args, { encoding: "utf8" });
   if (status !== 0 && status !== 1) throw new Error(`hopsight ${args.join(" ")} exited with ${status}: ${stderr}`);
+  return stdout;
 }
 
 /** Simulates a scenario, and returns the arguments that name its capture and config. */

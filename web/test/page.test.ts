@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import type { Browser, BrowserContextOptions, Locator, Page } from "playwright-core";
+import { typeset } from "../src/format";
 import { launch, run, scratch, type Server, simulate, start, visit } from "./harness";
 
-const everyView = ["/", "/incidents", "/incidents/1", "/network", "/flows", "/flows?filter=port+443", "/telemetry"];
+const everyView = ["/", "/incidents", "/incidents/1", "/network", "/flows", "/flows?filter=port+443", "/telemetry", "/drops", "/loops", "/bursts", "/ecmp", "/pauses", "/diff"];
 
 let browser: Browser;
 before(async () => (browser = await launch()));
@@ -151,6 +152,24 @@ describe("a capture", () => {
     }, { viewport: { width: 360, height: 740 }, colorScheme: "dark" }));
 });
 
+test("each question's view gives the command's verdict, and its detail", async () => {
+  const details: Record<string, Record<string, string>> = {
+    "uneven-ecmp": { ecmp: "batch → storage", bursts: "storage (10.3.0.2), from 1 sender", drops: "queue full", pauses: "only mirrors" },
+    loop: { loops: "checkout → db", diff: "spine1 › leaf4 › spine1" },
+  };
+  for (const [scenario, views] of Object.entries(details)) {
+    const server = await start(["serve", "--read", ...simulate(scenario)]);
+    await on(server.url, async (page) => {
+      for (const [view, detail] of Object.entries(views)) {
+        const { verdict } = JSON.parse(run(view, "--server", server.url, "--since", "02:14:04", "--json")) as { verdict: string };
+        await open(page, `/${view}?since=02:14:04`);
+        await shows(card(page, "Verdict"), typeset(verdict));
+        await shows(page.locator("main"), detail);
+      }
+    }).finally(server.stop);
+  }
+});
+
 describe("names that are markup", () => {
   const closing = "</script><img src=x onerror=alert(1)>";
   let capture: string[];
@@ -162,7 +181,8 @@ describe("names that are markup", () => {
     await on(server.url, async (page) => {
       for (const view of everyView) {
         await open(page, view);
-        await shows(page.locator("main"), view === "/telemetry" ? closing : "<script>");
+        // This network has nothing to list in the others.
+        if (!["/loops", "/ecmp", "/pauses", "/drops"].includes(view)) await shows(page.locator("main"), view === "/telemetry" ? closing : "<script>");
         assert.equal(await page.locator("main script, main img").count(), 0, view);
       }
     });
@@ -207,7 +227,7 @@ describe("a live collector", () => {
     await on(server.url, async (page) => {
       for (const view of everyView.filter((path) => path !== "/incidents/1")) {
         await open(page, view);
-        await page.locator(".empty").first().waitFor();
+        await page.locator(".empty, .verdict.unknown").first().waitFor();
         assert.equal(await page.locator(".met").count(), 0, view);
       }
     });

@@ -9,6 +9,11 @@ export type Answers = {
   flows: api.Flows;
   "flows/series": api.FlowSeries;
   drops: api.Drops;
+  loops: api.Loops;
+  bursts: api.Bursts;
+  ecmp: api.ECMP;
+  pauses: api.Pauses;
+  diff: api.Diff;
   links: api.Links;
   "links/series": api.LinkSeries;
   journeys: api.Journeys;

@@ -3,7 +3,7 @@ import { hasData } from "../charts/axis";
 import { Chart, type Line } from "../charts/Chart";
 import { HeatChart } from "../charts/HeatChart";
 import { ChartGroup } from "../charts/Plot";
-import { count, duration, measured, plural, rate, share } from "../format";
+import { count, duration, measured, p99, plural, rate, share } from "../format";
 import { placeName, placeParams } from "../labels";
 import { Card } from "../parts/Card";
 import { Table } from "../parts/Table";
@@ -54,7 +54,7 @@ export function FlowCharts({ series, range }: { series: FlowSeries; range: Param
               { title: "Path", cell: (p) => `${paths.indexOf(p) + 1}. ${nodes(p)}` },
               { title: "Slowest hop", class: "extra", cell: (p) => <SlowestHop path={p} range={range} /> },
               { title: "Packets", class: "number", cell: (p) => count(p.total.packets) },
-              { title: "p99", class: "number", cell: (p) => measured(p.total.delay?.p99_ns, duration) },
+              { title: "p99", class: "number", cell: (p) => p99(p.total.delay) },
               { title: "Loss", class: "number", cell: (p) => measured(p.total.loss, share) },
             ]}
           />

@@ -1,5 +1,5 @@
 import type { Flow, Flows } from "../api/schema";
-import { count, duration, measured, rate, share } from "../format";
+import { count, duration, measured, p99, rate, share } from "../format";
 import { FlowName } from "../parts/FlowName";
 import { Bar, Table } from "../parts/Table";
 import type { Params } from "../route";
@@ -30,7 +30,8 @@ export function FlowTable({ answer, range, first }: { answer: Flows; range: Para
         },
         { title: "Packets", class: "number extra", cell: (f) => count(f.packets) },
         { title: "p50", class: "number extra", cell: (f) => measured(f.delay?.p50_ns, duration) },
-        { title: "p99", class: "number", cell: (f) => measured(f.delay?.p99_ns, duration) },
+        { title: "p99", class: "number", cell: (f) => p99(f.delay) },
+        { title: "Max", class: "number extra", cell: (f) => measured(f.delay?.max_ns, duration) },
         { title: "Loss", class: "number", cell: (f) => <span class={f.lost ? "harm" : undefined}>{measured(f.loss, share)}</span> },
       ]}
     />

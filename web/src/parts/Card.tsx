@@ -1,7 +1,6 @@
 import type { ComponentChildren } from "preact";
-import type { State } from "../api/schema";
 import { typeset } from "../format";
-import { StateMark } from "./State";
+import { type Mark, StateMark } from "./State";
 
 export function Card({ title, aside, children }: { title: string; aside?: ComponentChildren; children: ComponentChildren }) {
   return (
@@ -16,7 +15,7 @@ export function Card({ title, aside, children }: { title: string; aside?: Compon
 }
 
 /** The answer that a view leads with. */
-export function Verdict({ state, title, children }: { state: State; title: string; children?: ComponentChildren }) {
+export function Verdict({ state, title, children }: { state: Mark; title: string; children?: ComponentChildren }) {
   return (
     <section class={`verdict ${state}`} aria-label="Verdict">
       <StateMark state={state} />

@@ -10,11 +10,11 @@ import { Bullets, Card, Empty, Verdict, Warnings } from "../parts/Card";
 import { Choice, chosen } from "../parts/Choice";
 import { FilterForm } from "../parts/FilterForm";
 import { Toolbar } from "../parts/Toolbar";
-import { type Params, rangeOf } from "../route";
+import { type Params, rangeOf, selectionOf } from "../route";
 
 const openFindings = 4;
 const groupings = { service: "Service", connection: "Connection", hosts: "Hosts" };
-const orders = { bytes: "Rate", delay: "Delay", lost: "Loss" };
+const orders = { bytes: "Rate", delay: "Delay", loss: "Loss" };
 const states = { yes: "broken", maybe: "unknown", no: "met", unknown: "unknown" } as const;
 
 function IsItTheNetwork({ assessment }: { assessment: Assessment }) {
@@ -46,7 +46,7 @@ function IsItTheNetwork({ assessment }: { assessment: Assessment }) {
 export function Flows({ params }: { params: Params }) {
   const { filter } = params;
   const range = rangeOf(params);
-  const selection = { ...range, filter };
+  const selection = selectionOf(params);
   const flows = useAnswer("flows", { ...selection, by: chosen(params.by, groupings), sort: chosen(params.sort, orders), limit: "200" });
   const found = Boolean(flows.data?.flows.length);
   // A mistake in the filter is told once, and not by every card.

@@ -13,6 +13,7 @@ import { Answered, FailureNotice } from "../parts/Answered";
 import { Card, Empty, Warnings } from "../parts/Card";
 import { Choice, chosen } from "../parts/Choice";
 import { Table } from "../parts/Table";
+import { Tabs } from "../parts/Tabs";
 import { Toolbar } from "../parts/Toolbar";
 import { amend, amended, type Params, rangeOf } from "../route";
 
@@ -139,7 +140,9 @@ export function Network({ params }: { params: Params }) {
   const answer = useLoaded("links", rangeOf(params), allLinks);
   return (
     <>
-      <Toolbar title="Network" params={params} range={answer.data?.range} />
+      <Toolbar title="Network" params={params} range={answer.data?.range}>
+        <Tabs params={params} />
+      </Toolbar>
       <Answered answer={answer}>
         {(whole) =>
           whole.nodes.length ? (
