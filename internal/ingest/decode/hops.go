@@ -59,57 +59,56 @@ func (t *nodeTable) of(h *inthdr.Hop, now model.Time) *node {
 
 // convert puts the hops in common units and emits the sighting.
 func (d *Decoder) convert(o *observation, study bool) {
-	if cap(o.Hops) < len(o.raw) {
-		o.Hops = make([]model.Hop, len(o.raw))
+	t, raw := &d.nodes, o.raw
+	if cap(o.Hops) < len(raw) {
+		o.Hops = make([]model.Hop, len(raw))
 	}
-	o.Hops = o.Hops[:len(o.raw)]
-	allReportDrops := len(o.raw) > 0
-	for i := range o.raw {
-		if !d.nodes.convertHop(&o.Hops[i], &o.raw[i], o, study) {
-			allReportDrops = false
+	o.Hops = o.Hops[:len(raw)]
+	allReportDrops := len(raw) > 0
+	for i := range raw {
+		h := &raw[i]
+		n := *t.slot(h.Node)
+		if n == nil || n.id != h.Node || h.Has&inthdr.NodeID == 0 || n.learning || n.edition != t.edition {
+			n = t.prepare(h, o, study)
+		}
+		n.hops++
+		n.last = o.Time
+		if n.via != o.from && (n.via == nil || o.from.key.id == n.id && n.via.key.id != n.id) {
+			n.via = o.from
+		}
+		allReportDrops = allReportDrops && n.reportsDrops
+		hop := &o.Hops[i]
+		*hop = model.Hop{}
+		hop.In, hop.Out = h.In, h.Out
+		if h.Has&inthdr.NodeID != 0 {
+			hop.Node = model.NodeID(uint64(h.Node))
+		}
+		var has model.HopFields
+		if h.Has&inthdr.Queue != 0 {
+			hop.Queue, hop.QueueID, has = h.Queue, h.QueueID, model.HasQueue
+		}
+		if h.Has&inthdr.IngressTime != 0 && h.Ingress != 0 {
+			hop.Clock, has = time.Duration(h.Ingress)*n.clockTick, has|model.HasClock
+		}
+		// The product can only overflow for a latency that is refused anyway.
+		delay := time.Duration(h.Latency) * n.latencyTick
+		if h.Has&inthdr.Latency != 0 && int32(h.Latency) > 0 && delay >= 0 && delay <= longestStay && !n.isUptime && !isEgressTime(h) {
+			hop.Delay, hop.Has, n.nonZero = delay, has|model.HasDelay, true
+			n.timed++
+		} else {
+			hop.Has = has
+			n.addOtherDelay(hop, h)
 		}
 	}
 	o.ShowsLoss = o.ShowsLoss || allReportDrops && o.Sampling != model.OnChange
 	d.out.Sighting(&o.Sighting)
 }
 
-// convertHop puts h in common units, and says whether its node reports every drop.
-func (t *nodeTable) convertHop(hop *model.Hop, h *inthdr.Hop, o *observation, study bool) (reportsDrops bool) {
-	n := *t.slot(h.Node)
-	if n == nil || n.id != h.Node || h.Has&inthdr.NodeID == 0 || n.learning || n.edition != t.edition {
-		n = t.prepare(h, o, study)
+func (n *node) addOtherDelay(hop *model.Hop, h *inthdr.Hop) {
+	if delay, ok := n.otherDelay(h); ok {
+		hop.Delay, hop.Has = delay, hop.Has|model.HasDelay
+		n.timed++
 	}
-	n.hops++
-	n.last = o.Time
-	if n.via != o.from && (n.via == nil || o.from.key.id == n.id && n.via.key.id != n.id) {
-		n.via = o.from
-	}
-	*hop = model.Hop{}
-	hop.In, hop.Out = h.In, h.Out
-	has := h.Has
-	if has&inthdr.NodeID != 0 {
-		hop.Node = model.NodeID(uint64(h.Node))
-	}
-	if has&inthdr.Queue != 0 {
-		hop.Queue, hop.QueueID, hop.Has = h.Queue, h.QueueID, model.HasQueue
-	}
-	if has&inthdr.IngressTime != 0 && h.Ingress != 0 {
-		hop.Clock = time.Duration(h.Ingress) * n.clockTick
-		hop.Has |= model.HasClock
-	}
-	// The product can only overflow for a latency that is refused anyway.
-	delay := time.Duration(h.Latency) * n.latencyTick
-	if has&inthdr.Latency != 0 && int32(h.Latency) > 0 && delay >= 0 && delay <= longestStay && !n.isUptime && !isEgressTime(h) {
-		n.nonZero = true
-	} else if other, ok := n.otherDelay(h); ok {
-		delay = other
-	} else {
-		return n.reportsDrops
-	}
-	hop.Delay = delay
-	hop.Has |= model.HasDelay
-	n.timed++
-	return n.reportsDrops
 }
 
 // prepare returns a hop's node, with its units up to date.

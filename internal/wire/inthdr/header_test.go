@@ -77,6 +77,39 @@ func TestTooManyHopsSetTheFlag(t *testing.T) {
 	}
 }
 
+func checkRead(t *testing.T, b []byte, bitmap Bitmap) {
+	var got, want Hop
+	got.Read(b, bitmap, Layout2)
+	if want.readAny(b, bitmap, Layout2); got != want {
+		t.Fatalf("%x under %#x gives %+v, want %+v", b, bitmap, got, want)
+	}
+}
+
+func TestUsualHopsReadLikeAnyOther(t *testing.T) {
+	for fields := range Bitmap(1 << 9) {
+		bitmap := fields<<7 | Checksum
+		b := make([]byte, 4*Layout2.Words(bitmap))
+		for _, size := range []int{2, 3, 4, 8} {
+			for at := 0; at+size <= len(b); at++ {
+				for i := range b {
+					b[i] = byte(i + 1)
+				}
+				copy(b[at:], bytes.Repeat([]byte{0xff}, size))
+				checkRead(t, b, bitmap)
+			}
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(bytesOf("00000001 ffff0002 00000003 04ffffff 00000000 00000005 ffffffff ffffffff"), uint16(0xfc00))
+	f.Fuzz(func(t *testing.T, b []byte, bitmap uint16) {
+		if len(b) >= 4*Layout2.Words(Bitmap(bitmap)&Measured) {
+			checkRead(t, b, Bitmap(bitmap))
+		}
+	})
+}
+
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		example, "01000800 00021002 90000000 00000002 00000014 00000001 0000000a 0607d000",

@@ -84,13 +84,44 @@ type Hop struct {
 const NoPort = 1<<32 - 1
 
 const (
+	ones16 = 1<<16 - 1
 	ones24 = 1<<24 - 1
 	ones32 = 1<<32 - 1
+	ones64 = 1<<64 - 1
 )
 
 // Read fills h from b, which must hold l.Words(bitmap & Measured) words, or
 // one word under LayoutUnknown.
 func (h *Hop) Read(b []byte, bitmap Bitmap, l Layout) {
+	b = b[:len(b):len(b)] // as fields are sliced to a fixed capacity
+	// Most INT 2.x nodes send these fields, and have a value for each. That takes half the time to read.
+	const usual, optional = Ports | Latency | Queue, NodeID | IngressTime | EgressTime
+	if l != Layout2 || bitmap&(Measured&^optional) != usual {
+		h.readAny(b, bitmap, l)
+		return
+	}
+	*h = Hop{}
+	at := 0
+	if bitmap&NodeID != 0 {
+		h.Node, at = word(b, 0), 4
+	}
+	w := b[at : at+12 : at+12]
+	ports, latency, queue := be.Uint32(w), be.Uint32(w[4:]), be.Uint32(w[8:])
+	h.In, h.Out, h.Latency, h.QueueID, h.Queue = ports>>16, ports&ones16, latency, uint8(queue>>24), queue&ones24
+	if at += 12; bitmap&IngressTime != 0 {
+		h.Ingress, at = be.Uint64(b[at:at+8:at+8]), at+8
+	}
+	if bitmap&EgressTime != 0 {
+		h.Egress = be.Uint64(b[at : at+8 : at+8])
+	}
+	h.Has = bitmap & Measured
+	if h.Node == ones32 || h.In == ones16 || h.Out == ones16 || latency == ones32 || h.Queue == ones24 || h.Ingress == ones64 || h.Egress == ones64 {
+		h.readAny(b, bitmap, l)
+	}
+}
+
+// readAny is Read for every layout, bitmap and value.
+func (h *Hop) readAny(b []byte, bitmap Bitmap, l Layout) {
 	*h = Hop{}
 	h.In, h.Out = NoPort, NoPort
 	switch l {
@@ -100,7 +131,6 @@ func (h *Hop) Read(b []byte, bitmap Bitmap, l Layout) {
 	case LayoutUnknown:
 		bitmap &= NodeID
 	}
-	b = b[:len(b):len(b)]
 	h.Has = bitmap & Measured
 	wide, at := doubled[l&7], 0
 	if bitmap&NodeID != 0 {
@@ -193,7 +223,7 @@ func Port(port uint16) uint32 {
 // timestamp returns a time, the value that it would have if it were all ones, and the offset after it.
 func timestamp(b []byte, at int, wide bool) (t, ones uint64, next int) {
 	if wide {
-		return be.Uint64(b[at : at+8 : at+8]), 1<<64 - 1, at + 8
+		return be.Uint64(b[at : at+8 : at+8]), ones64, at + 8
 	}
 	return uint64(word(b, at)), ones32, at + 4
 }
