@@ -38,6 +38,7 @@ func Analyze(ctx context.Context, inputs []string, o Options) (*Result, error) {
 	e := NewEngine(o)
 	if runtime.GOMAXPROCS(0) > 1 {
 		e.useTwoCores()
+		reader.ReadAhead()
 	}
 	if err := errors.Join(drain(ctx, reader.Next, e.Frame), reader.Close()); err != nil {
 		e.front.relay.join()

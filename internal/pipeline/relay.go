@@ -5,6 +5,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/ingest/decode"
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/prefetch"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	// farRun is enough to make a hand-over to another core cheap.
 	farRun  = 1024
 	farRuns = 32
+	// lead is how many sightings ahead the memory of a far run is sent for.
+	lead = 8
 )
 
 // run is a stretch of the decoder's output, in order.
@@ -24,7 +27,10 @@ type run struct {
 	calls     []call
 }
 
-func newRun(size int) *run { return &run{sightings: make([]model.Sighting, 0, size)} }
+func newRun(size int) *run {
+	const usualHops = 4
+	return &run{sightings: make([]model.Sighting, 0, size), hops: make([]model.Hop, 0, usualHops*size)}
+}
 
 // call is anything but a sighting, and comes before the one at its index.
 type call struct {
@@ -105,6 +111,10 @@ func (r *relay) at(now model.Time, do func(*stages, model.Time)) {
 func (r *relay) Sighting(seen *model.Sighting) {
 	u := r.run
 	n := len(u.sightings)
+	if r.full != nil {
+		prefetch.Span(u.sightings, n+lead, 1)
+		prefetch.Span(u.hops, len(u.hops)+lead*len(seen.Hops), len(seen.Hops))
+	}
 	u.sightings = u.sightings[:n+1] // append would copy it twice
 	kept := &u.sightings[n]
 	*kept = *seen
@@ -182,6 +192,11 @@ func (s *stages) sightings(all []model.Sighting) {
 		s.joiner.Expect(some)
 		s.Expect(some)
 		for i := range some {
+			if i < len(all) { // a far run, which another core wrote
+				hops := some[(i+lead)%nearRun].Hops
+				prefetch.Span(hops, 0, len(hops))
+				prefetch.Of(&all[i])
+			}
 			s.Sighting(&some[i])
 		}
 	}

@@ -2,7 +2,7 @@ package prefetch
 
 import "testing"
 
-func TestOfChangesNothingAndTakesNil(t *testing.T) {
+func TestFetchingChangesNothingWhateverIsAsked(t *testing.T) {
 	type record [600]byte
 	want := record{0: 1, 599: 2}
 	got := want
@@ -12,6 +12,10 @@ func TestOfChangesNothingAndTakesNil(t *testing.T) {
 		Of(&got)
 		Of(&struct{}{})
 		Of[record](nil)
+		for _, span := range [][2]int{{0, 600}, {599, 2}, {600, 0}, {-1, 1}, {1, -1}} {
+			Span(got[:1], span[0], span[1])
+			Span([]record(nil), span[0], span[1])
+		}
 	})
 	if got != want || allocations > 0 {
 		t.Errorf("%v allocations, and the record is %v", allocations, got)

@@ -3,6 +3,8 @@ package source
 import (
 	"errors"
 	"io"
+
+	"github.com/hopsight/hopsight/internal/prefetch"
 )
 
 const bufferSize = 256 << 10
@@ -15,6 +17,8 @@ type buffer struct {
 	start, end int
 	offset     int64 // of data[start] in the stream
 	err        error
+	// ahead reads r, if it is set.
+	ahead *ahead
 }
 
 func newBuffer(r io.Reader) *buffer { return &buffer{r: r, data: make([]byte, bufferSize)} }
@@ -32,15 +36,10 @@ func (b *buffer) peek(n int) ([]byte, error) {
 }
 
 func (b *buffer) fill(n int) ([]byte, error) {
-	rest := b.unread()
-	if n > len(b.data) {
-		b.data = make([]byte, max(n, 2*len(b.data)))
-	}
-	b.start, b.end = 0, copy(b.data, rest)
-	for b.end < n && b.err == nil {
-		var got int
-		got, b.err = b.r.Read(b.data[b.end:])
-		b.end += got
+	if b.ahead != nil {
+		b.take(n)
+	} else {
+		b.read(n)
 	}
 	switch {
 	case b.end >= n:
@@ -51,8 +50,34 @@ func (b *buffer) fill(n int) ([]byte, error) {
 	return b.data[:b.end], b.err
 }
 
+// read and take leave the unread bytes at the start of data: at least n, unless b.err is set.
+func (b *buffer) read(n int) {
+	rest := b.unread()
+	if n > len(b.data) {
+		b.data = make([]byte, max(n, 2*len(b.data)))
+	}
+	b.start, b.end = 0, copy(b.data, rest)
+	for b.end < n && b.err == nil {
+		var got int
+		got, b.err = b.r.Read(b.data[b.end:])
+		b.end += got
+	}
+}
+
+func (b *buffer) take(n int) {
+	for b.data = b.unread(); len(b.data) < n && b.err == nil; {
+		b.data, b.err = b.ahead.join(b.data)
+	}
+	b.start, b.end = 0, len(b.data)
+}
+
 // consume moves past n bytes that peek returned.
 func (b *buffer) consume(n int) {
+	if b.ahead != nil {
+		// Another core wrote these bytes, so they are sent for some records early.
+		const lead, headers = 2048, 256
+		prefetch.Span(b.data, b.start+lead, min(n, headers))
+	}
 	b.start += n
 	b.offset += int64(n)
 }

@@ -149,6 +149,9 @@ func (in *input) sameFile(other *input) bool {
 }
 
 func (in *input) close() error {
+	if in.buf != nil && in.buf.ahead != nil {
+		in.buf.ahead.stop()
+	}
 	var err error
 	for _, c := range in.closers {
 		// A decompressor repeats at Close the damage that was already reported.
