@@ -42,7 +42,7 @@ func (s *Store) claim() (*change, map[*layout][]*frame) {
 		b.claimed = len(b.frames)
 		claimed[l] = slices.Clone(b.frames)
 	}
-	if f := s.windows.claim(c, s.nowLocked()); f != nil {
+	if f := s.windows.claim(c, s.nowLocked(), s.segments); f != nil {
 		claimed[windowTable.layout] = []*frame{f}
 	}
 	s.claimNotes(c)
@@ -76,16 +76,15 @@ func (s *Store) writeFrames(l *layout, frames []*frame) (*segment, error) {
 	for _, f := range frames {
 		n += f.rows
 	}
-	rows, keys, order := make([]rowRef, 0, n), make([]rowKey, 0, n), make([]int32, 0, n)
-	for _, f := range frames {
+	rows, keys := make([]rowRef, 0, n), make([]rowKey, 0, n)
+	for i, f := range frames {
 		for row := range f.rows {
-			order = append(order, int32(len(rows)))
-			rows, keys = append(rows, rowRef{f, row}), append(keys, l.key(f, row))
+			rows, keys = append(rows, rowRef{int32(i), int32(row)}), append(keys, l.key(f, row))
 		}
 	}
-	slices.SortFunc(order, func(a, b int32) int { return keys[a].compare(&keys[b]) })
-	for _, i := range order {
-		if err = w.add(rows[i].frame, rows[i].row); err != nil {
+	for _, next := range sorted(keys) {
+		r := rows[next.index]
+		if err = w.add(frames[r.frame], int(r.row)); err != nil {
 			break
 		}
 	}

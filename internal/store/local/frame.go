@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/hopsight/hopsight/internal/model"
@@ -124,98 +123,4 @@ func (f *frame) like() *frame {
 		}
 	}
 	return like
-}
-
-// rowRef is one row of some frame.
-type rowRef struct {
-	*frame
-	row int
-}
-
-// gather appends rows of other frames of the same table. It goes a column at a
-// time, which keeps what it reads in the cache.
-func (l *layout) gather(to *frame, rows []rowRef) {
-	for i := range l.specs {
-		dst := &to.columns[i]
-		switch l.specs[i].kind {
-		case addrKind, nodeKind:
-			for _, r := range rows {
-				addEntry(dst, &dst.addrs, entry(&r.columns[i], r.columns[i].addrs, r.row))
-			}
-		case pathKind:
-			for _, r := range rows {
-				addEntry(dst, &dst.paths, entry(&r.columns[i], r.columns[i].paths, r.row))
-			}
-		case textKind:
-			for _, r := range rows {
-				addEntry(dst, &dst.texts, entry(&r.columns[i], r.columns[i].texts, r.row))
-			}
-		case listKind:
-			for _, r := range rows {
-				dst.data = append(dst.data, r.columns[i].list(r.row)...)
-				dst.ends = append(dst.ends, uint32(len(dst.data)))
-			}
-		default:
-			ints := slices.Grow(dst.ints, len(rows))
-			for _, r := range rows {
-				ints = append(ints, r.columns[i].int(r.row))
-			}
-			dst.ints = ints
-		}
-	}
-	to.rows += len(rows)
-}
-
-// series stands for the columns that say what a row is about: its first two
-// addresses, its numbers packed for as long as they fit, and a hash of all.
-type series [6]uint64
-
-// rowKey orders a segment: each series together, and oldest first within it.
-type rowKey struct {
-	series series
-	start  model.Time
-}
-
-func (k *rowKey) compare(o *rowKey) int {
-	for i := range k.series {
-		if k.series[i] != o.series[i] {
-			return cmp.Compare(k.series[i], o.series[i])
-		}
-	}
-	return cmp.Compare(k.start, o.start)
-}
-
-func (l *layout) key(f *frame, row int) rowKey {
-	const packed, hash = 4, 5
-	k := rowKey{start: f.span(row).Start}
-	word, shift := 0, 48
-	for i := endColumn + 1; i < l.seriesEnd; i++ {
-		c, h := &f.columns[i], k.series[hash]
-		switch l.specs[i].kind {
-		case addrKind, nodeKind:
-			a := entry(c, c.addrs, row)
-			if word < packed {
-				k.series[word], k.series[word+1] = a.Hi, a.Lo
-				word += 2
-			}
-			h = model.Mix(h+a.Hi, a.Lo)
-		case pathKind:
-			if p := entry(c, c.paths, row); p != nil {
-				h = model.Mix(h, p.ID)
-			}
-		case textKind:
-			for _, b := range []byte(entry(c, c.texts, row)) {
-				h = model.Mix(h, uint64(b))
-			}
-		default:
-			v := uint64(c.int(row))
-			if shift >= 0 {
-				k.series[packed] |= v & 0xffff << shift
-				shift -= 16
-			}
-			h = model.Mix(h, v)
-		}
-		k.series[hash] = h
-	}
-	return k
 }

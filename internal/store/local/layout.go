@@ -212,10 +212,11 @@ func alongside[E any, N integer](c *cursor, name string, items []E, field func(*
 	switch col := c.next(name, listKind); {
 	case col == nil:
 	case c.writing:
+		data := col.data
 		for i := range items {
-			col.data = binary.AppendUvarint(col.data, uint64(*field(&items[i])))
+			data = binary.AppendUvarint(data, uint64(*field(&items[i])))
 		}
-		col.ends = append(col.ends, uint32(len(col.data)))
+		col.data, col.ends = data, append(col.ends, uint32(len(data)))
 	case len(items) > 0:
 		data := col.list(c.row)
 		for i := range items {

@@ -12,7 +12,6 @@ import (
 const (
 	gapsKey         = "gaps"
 	lastIncidentKey = "last_incident"
-	sealedKey       = "windows_sealed"
 )
 
 // notes is what waits to go into the catalogue beside the segments.

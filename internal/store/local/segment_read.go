@@ -129,10 +129,7 @@ func (g *group) read(index int) (err error) {
 	c, s := &g.columns[index], g.reader.layout.specs[index]
 	if low, high, ok := g.bounds(index); ok && s.kind == intKind && low.Int64() == high.Int64() {
 		if n := low.Int64(); n != 0 { // an empty column reads as zeros
-			c.ints = slices.Grow(c.ints, g.rows)[:g.rows]
-			for i := range c.ints {
-				c.ints[i] = n
-			}
+			filled(extend(&c.ints, g.rows), n)
 		}
 		return nil
 	}
@@ -167,16 +164,7 @@ func (c *column) appendPage(page parquet.Page, k kind, paths pathCache) error {
 			c.ints = append(c.ints, int64(math.Float64bits(v)))
 		}
 	case listKind:
-		values, present := data.Int64(), page.DefinitionLevels()
-		for i, repeated := range page.RepetitionLevels() {
-			if repeated == 0 {
-				c.ends = append(c.ends, 0)
-			}
-			if present[i] != 0 {
-				c.data, values = binary.AppendUvarint(c.data, uint64(values[0])), values[1:]
-			}
-			c.ends[len(c.ends)-1] = uint32(len(c.data))
-		}
+		c.appendLists(data.Int64(), page.RepetitionLevels(), page.DefinitionLevels())
 	default:
 		dictionary := page.Dictionary()
 		if len(c.ints) == 0 {
@@ -184,15 +172,30 @@ func (c *column) appendPage(page parquet.Page, k kind, paths pathCache) error {
 				return err
 			}
 		}
-		size := uint32(dictionary.Len())
-		for _, i := range data.Int32() {
+		size, places := uint32(dictionary.Len()), data.Int32()
+		ints := extend(&c.ints, len(places))
+		for row, i := range places {
 			if uint32(i) >= size {
 				return errChanged
 			}
-			c.ints = append(c.ints, int64(i))
+			ints[row] = int64(i)
 		}
 	}
 	return nil
+}
+
+// appendLists undoes [columnBuffers.unpackLists].
+func (c *column) appendLists(items []int64, repeated, present []byte) {
+	// Each place writes its row's end, and only a row's first moves on to the next.
+	data, ends, row := c.data, slices.Grow(c.ends, len(repeated))[:len(c.ends)+len(repeated)], len(c.ends)-1
+	for i, r := range repeated {
+		if present[i] != 0 {
+			data, items = binary.AppendUvarint(data, uint64(items[0])), items[1:]
+		}
+		row += 1 - int(r)
+		ends[row] = uint32(len(data))
+	}
+	c.data, c.ends = data, ends[:row+1]
 }
 
 func (c *column) setDictionary(dictionary parquet.Dictionary, k kind, paths pathCache) (err error) {

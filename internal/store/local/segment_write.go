@@ -19,7 +19,7 @@ type segmentWriter struct {
 	file   *os.File
 	writer *parquetFile
 	frame  *frame
-	taken  []rowRef
+	taken  gathering
 }
 
 func newSegmentWriter(dir string, g *segment) (*segmentWriter, error) {
@@ -36,21 +36,16 @@ func newSegmentWriter(dir string, g *segment) (*segmentWriter, error) {
 
 // add takes a row, whose frame must not change until the next gather.
 func (w *segmentWriter) add(f *frame, row int) error {
-	w.taken = append(w.taken, rowRef{f, row})
+	w.taken.add(f, row)
 	return w.spill()
 }
 
 // gather copies the rows that have been added.
-func (w *segmentWriter) gather() {
-	if len(w.taken) > 0 {
-		w.layout.gather(w.frame, w.taken)
-		w.taken = w.taken[:0]
-	}
-}
+func (w *segmentWriter) gather() { w.taken.appendTo(w.frame, w.layout.specs) }
 
 // spill writes the frame if it is full.
 func (w *segmentWriter) spill() error {
-	if w.frame.rows+len(w.taken) < groupRows {
+	if w.frame.rows+len(w.taken.rows) < groupRows {
 		return nil
 	}
 	return w.writeGroup()

@@ -317,6 +317,18 @@ func TestAWindowCanBeReplacedAfterItIsSealed(t *testing.T) {
 	}
 }
 
+func TestWindowsAreSealedAfterAClockThatWasFarAhead(t *testing.T) {
+	dir := t.TempDir()
+	for n, at := range []model.Time{start, start.Add(400 * 24 * time.Hour), start.Add(time.Hour)} {
+		s := open(t, dir, Options{Now: func() model.Time { return at.Add(5 * time.Minute) }, Ageing: func() model.Time { return start }})
+		check(t, s.PutWindow(model.Window{SLO: "a", Span: model.Span{Start: at, End: at.Add(time.Second)}}))
+		check(t, s.Close())
+		if names := files(t, dir, "windows/*"); len(names) != n+1 || len(s.windows.all) > 0 {
+			t.Errorf("at %v, %d windows stay in memory beside %v", at.UTC(), len(s.windows.all), names)
+		}
+	}
+}
+
 func TestWhatIsLearntSurvivesARestart(t *testing.T) {
 	s := open(t, t.TempDir(), Options{})
 	s.Remember("paths", []byte{0, 1})

@@ -4,8 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
@@ -37,18 +36,10 @@ func (w *recentWindow) key() windowKey { return windowKey{w.SLO, w.Start} }
 // recentWindows holds the windows that may still be replaced, in memory and in
 // the catalogue. Segments cannot change, so a window moves to one only when it
 // has settled. One that comes later still stays here, and overrules the segment.
-type recentWindows struct {
-	all map[windowKey]*recentWindow
-	// sealed is the end of the newest window that may be in a segment, and
-	// sealing is what it will be if the flush in progress succeeds.
-	sealed, sealing model.Time
-}
+type recentWindows struct{ all map[windowKey]*recentWindow }
 
 func (r *recentWindows) load(c *catalogue) error {
-	*r = recentWindows{all: map[windowKey]*recentWindow{}, sealed: math.MinInt64}
-	if err := c.jsonValue(sealedKey, (*int64)(&r.sealed)); err != nil {
-		return err
-	}
+	r.all = map[windowKey]*recentWindow{}
 	var text []byte
 	return c.each(context.Background(), "SELECT json FROM recent_windows", nil, []any{&text}, func() error {
 		w := &recentWindow{saved: true}
@@ -59,26 +50,29 @@ func (r *recentWindows) load(c *catalogue) error {
 }
 
 // claim adds the unsaved windows to c, and returns any that are to be sealed.
-func (r *recentWindows) claim(c *change, now model.Time) *frame {
+func (r *recentWindows) claim(c *change, now model.Time, segments []*segment) *frame {
 	limit := now.Add(-settled).Floor(sealEvery)
-	r.sealing = r.sealed
+	// This goes by each segment's span and not by the newest time in any, which
+	// a wrong clock may have put years ahead.
+	var sealed []model.Span
+	for _, g := range segments {
+		if g.layout == windowTable.layout {
+			sealed = append(sealed, g.Span)
+		}
+	}
 	var f *frame
 	var cur cursor
 	for _, w := range r.all {
 		switch {
-		case w.End > r.sealed && w.End <= limit:
+		case w.End <= limit && !slices.ContainsFunc(sealed, func(s model.Span) bool { return s.Start <= w.Start && w.End <= s.End }):
 			if f == nil {
 				f = windowTable.newFrame()
 			}
 			windowTable.put(&cur, f, &w.Window)
 			c.dropWindows = append(c.dropWindows, w)
-			r.sealing = max(r.sealing, w.End)
 		case !w.saved:
 			c.putWindows = append(c.putWindows, w)
 		}
-	}
-	if f != nil {
-		c.set(sealedKey, strconv.AppendInt(nil, int64(r.sealing), 10))
 	}
 	return f
 }
@@ -88,7 +82,6 @@ func (r *recentWindows) settle(c *change) {
 		w.saved, w.json = true, nil
 	}
 	r.forget(c)
-	r.sealed = r.sealing
 }
 
 // forget drops the windows that c removed, unless they were replaced since.
