@@ -44,7 +44,9 @@ type collector struct {
 	config   *config.Config
 	front    *pipeline.Front
 	analyzer *analysis.Analyzer
+	plan     *export.Plan
 	exports  *export.Exports
+	lastID   uint64
 	// inlet is set for one collector of several, which leaves the judging to the analyzer.
 	inlet    *reshuffle.Inlet
 	nextTick model.Time
@@ -62,15 +64,15 @@ type collector struct {
 	cached    query.State
 }
 
-func newCollector(s *Server, receiver *receive.Receiver, firstID uint64) *collector {
+func newCollector(s *Server, receiver *receive.Receiver, plan *export.Plan, lastID uint64) *collector {
 	c := &collector{
 		server: s, receiver: receiver, log: s.log, started: receiver.Clock.Now(), stop: make(chan struct{}),
-		config: s.options.Config, exports: s.exports, rejected: map[string]uint64{}, open: map[string]bool{},
+		config: s.options.Config, plan: plan, exports: s.exports, lastID: lastID, rejected: map[string]uint64{}, open: map[string]bool{},
 	}
 	if s.started.Role == config.CollectorRole {
 		c.inlet = &reshuffle.Inlet{Reply: receiver.Reply}
 	}
-	c.newEngine(firstID, c.started)
+	c.newEngine(lastID+1, c.started)
 	return c
 }
 
@@ -112,7 +114,7 @@ func (c *collector) collect() {
 			now := c.receiver.Clock.Now()
 			if more := c.take(); !more {
 				c.mu.Lock()
-				c.keepTime(before)
+				c.keepTime(min(before, now))
 				c.mu.Unlock()
 			}
 			before = now
@@ -141,6 +143,9 @@ func (c *collector) packet(p *receive.Packet) {
 
 // keepTime ticks on the same grid as the engine does for a capture.
 func (c *collector) keepTime(now model.Time) {
+	if c.hasReturned(now) {
+		c.beginAgain(now)
+	}
 	for limit := c.nextTick.Add(catchUp); c.nextTick <= now; c.nextTick = c.nextTick.Add(pipeline.Tick) {
 		if c.nextTick >= limit {
 			c.nextTick = now.Floor(pipeline.Tick)
@@ -193,6 +198,10 @@ func (c *collector) close() {
 	c.remember()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.endEngine()
+}
+
+func (c *collector) endEngine() {
 	c.stopping = true
 	c.front.Close()
 	c.analyzer.Close()

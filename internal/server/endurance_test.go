@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,11 +59,86 @@ func TestLeapsRestartsAndRepeatsStoreEachPacketOnce(t *testing.T) {
 	}
 }
 
-func packetsIn(t testing.TB, dir string) (packets uint64) {
+// wrongClock returns a wall clock, and its error.
+func wrongClock() (func() model.Time, *atomic.Int64) {
+	var wrong atomic.Int64
+	return func() model.Time { return model.TimeOf(time.Now()).Add(time.Duration(wrong.Load())) }, &wrong
+}
+
+func TestAWallClockThatStepsBackAndForthStoresEachPacketOnceAndInOrder(t *testing.T) {
+	t.Parallel()
+	const year, each = 365 * 24 * time.Hour, 20
+	dir, began := t.TempDir(), model.TimeOf(time.Now())
+	wall, wrong := wrongClock()
+	s := start(t, server.Options{Config: easyObjective(t), Flags: config.Serve{Data: dir}, Wall: wall})
+	send, stream := dial(t, s.Addrs()[0].String()), traffic.Reports(traffic.Load{Flows: 5, PerSecond: 100, PerRow: 2})
+	var sent, inTheFuture uint64
+	steps := []time.Duration{0, -5 * time.Second, -year, 0, year, 0, time.Hour, year, 0}
+	for _, step := range steps {
+		wrong.Store(int64(step))
+		for range each {
+			send(stream(model.TimeOf(time.Now()))[traffic.Headers:])
+		}
+		if sent += each; step > 0 {
+			inTheFuture += each
+		}
+		eventually(t, "all have come", func() bool { return ask[query.Doctor](t, s.URL(), "doctor").Intake.Used == sent })
+	}
+	// Verdicts must go on at the true time, and not wait a year.
+	eventually(t, "the objective is met", func() bool {
+		for range 50 {
+			send(stream(model.TimeOf(time.Now()))[traffic.Headers:])
+			sent++
+		}
+		return ask[query.Status](t, s.URL(), "status").Current[0].State == model.Met
+	})
+	var d query.Doctor
+	eventually(t, "all have come", func() bool {
+		d = ask[query.Doctor](t, s.URL(), "doctor")
+		return d.Intake.Used+d.Intake.KernelDrops == sent
+	})
+	if got, said := incidents(t, s), problems(d.Findings); len(got) > 0 || strings.Contains(said, "clock") {
+		t.Errorf("it found %+v, and doctor says:\n%s", got, said)
+	}
+	check(t, s.Close())
+	now := model.TimeOf(time.Now()).Add(time.Minute)
+	present, future := packetsDuring(t, dir, model.Span{Start: began.Add(-time.Second), End: now}), packetsDuring(t, dir, model.Span{Start: now, End: store.Always.End})
+	if present != d.Intake.Used-inTheFuture || future != inTheFuture {
+		t.Errorf("of %d packets, %d are stored at the true time and %d ahead of it", d.Intake.Used, present, future)
+	}
+}
+
+func TestAClockSetBackDuringAStopStoresNoTimeTwice(t *testing.T) {
+	dir := t.TempDir()
+	wall, wrong := wrongClock()
+	var reached model.Time
+	for _, step := range []time.Duration{8 * time.Minute, 0} {
+		wrong.Store(int64(step))
+		var first model.Time
+		s := start(t, server.Options{Flags: config.Serve{Data: dir}, Wall: wall, OnBatch: func(b *model.Batch) {
+			if len(b.Flows) > 0 {
+				first = b.Flows[0].Start
+			}
+		}})
+		dial(t, s.Addrs()[0].String())(traffic.Reports(traffic.Load{Flows: 1, PerSecond: 1, PerRow: 1})(wall())[traffic.Headers:])
+		eventually(t, "it has come", func() bool { return s.Backlog().Delivered == 1 })
+		if check(t, s.Close()); first == 0 || first < reached {
+			t.Errorf("a row starts at %v, where history had reached %v", first.UTC(), reached.UTC())
+		}
+		reached = first
+	}
+}
+
+func packetsIn(t testing.TB, dir string) uint64 {
+	t.Helper()
+	return packetsDuring(t, dir, store.Always)
+}
+
+func packetsDuring(t testing.TB, dir string, span model.Span) (packets uint64) {
 	t.Helper()
 	history, err := local.Open(dir, local.Options{})
 	check(t, err)
-	q := store.Scan{Span: store.Always, Warn: func(text string) { t.Error(text) }}
+	q := store.Scan{Span: span, Warn: func(text string) { t.Error(text) }}
 	check(t, errors.Join(history.Flows(t.Context(), q, func(r *model.FlowRow) error { packets += r.Packets; return nil }), history.Close()))
 	return packets
 }

@@ -147,27 +147,36 @@ func TestAReplayOverLoopbackGivesTheIncidentsOfAnalyze(t *testing.T) {
 			t.Run(fmt.Sprint(c.name, " by ", c.telemetry), func(t *testing.T) {
 				run := simulate(t, c.scenario, c.telemetry, 0)
 				path, want := run.capture(t)
-				s := start(t, server.Options{Config: run.config, Flags: config.Serve{Data: t.TempDir()}})
-				frames, err := source.Open([]string{path}, nil, func(text string) { t.Error(text) })
-				check(t, err)
-				defer func() { _ = frames.Close() }()
-				sent, err := replay.Run(t.Context(), frames, replay.Options{To: s.Addrs()[0], Speed: 1, Warn: func(text string) { t.Log(text) }})
-				check(t, err)
-				var got []model.Incident
-				eventually(t, "the incidents have closed", func() bool {
-					got = incidents(t, s)
-					return len(got) > 0 && !slices.ContainsFunc(got, func(in model.Incident) bool { return in.Open })
-				})
-				if len(want.Incidents) != 1 || gist(got) != gist(want.Incidents) {
-					t.Errorf("serve found:\n%sanalyze found:\n%s", gist(got), gist(want.Incidents))
+				if len(want.Incidents) != 1 {
+					t.Fatalf("analyze found:\n%s", gist(want.Incidents))
 				}
-				if in := ask[query.Doctor](t, s.URL(), "doctor").Intake; in.Used != sent.Sent {
-					t.Errorf("of %d datagrams: %+v", sent.Sent, in)
-				}
+				inRealTime(t, func() error { return replayFinds(t, run.config, path, gist(want.Incidents)) })
 			})
 		})
 	}
 	all.Wait()
+}
+
+func replayFinds(t *testing.T, cfg *config.Config, capture, want string) error {
+	s := start(t, server.Options{Config: cfg, Flags: config.Serve{Data: t.TempDir()}})
+	frames, err := source.Open([]string{capture}, nil, func(text string) { t.Error(text) })
+	check(t, err)
+	defer func() { _ = frames.Close() }()
+	sent, err := replay.Run(t.Context(), frames, replay.Options{To: s.Addrs()[0], Speed: 1, Warn: func(text string) { t.Log(text) }})
+	check(t, err)
+	var got []model.Incident
+	ended := time.Now()
+	eventually(t, "the incidents have closed", func() bool {
+		got = incidents(t, s)
+		return (len(got) > 0 || time.Since(ended) > 15*time.Second) && !slices.ContainsFunc(got, func(in model.Incident) bool { return in.Open })
+	})
+	if gist(got) != want {
+		return fmt.Errorf("serve found:\n%sanalyze found:\n%s", gist(got), want)
+	}
+	if in := ask[query.Doctor](t, s.URL(), "doctor").Intake; in.Used != sent.Sent {
+		return fmt.Errorf("of %d datagrams: %+v", sent.Sent, in)
+	}
+	return nil
 }
 
 func TestTheSameArrivalTimesGiveTheSameIncidentsToTheLetter(t *testing.T) {

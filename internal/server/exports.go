@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/hopsight/hopsight/internal/export"
+	"github.com/hopsight/hopsight/internal/model"
 )
 
 // pageURL is the address for links in alerts. Nobody can follow one to 0.0.0.0.
@@ -17,6 +20,10 @@ func (w *web) pageURL() string {
 		return w.url()
 	}
 	return strings.Replace(w.url(), addr.String(), net.JoinHostPort(host, strconv.Itoa(addr.Port)), 1)
+}
+
+func (s *Server) newExports(plan *export.Plan, now model.Time) *export.Exports {
+	return export.New(plan, now, export.Options{PageURL: s.web.pageURL(), Echo: s.options.EchoPoints, Log: s.log})
 }
 
 // exportMetrics holds the collector up only while the counts are copied.

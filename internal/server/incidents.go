@@ -57,6 +57,9 @@ func (s *Server) resumeIncidents(ctx context.Context) (last uint64, err error) {
 }
 
 func (c *collector) incident(in model.Incident) {
+	if id, err := strconv.ParseUint(in.ID, 10, 64); err == nil {
+		c.lastID = max(c.lastID, id)
+	}
 	c.probes.addEvidence(&in)
 	interrupted := c.stopping && !in.Open && c.nextTick.Sub(in.End) < stillGoing
 	if interrupted {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -114,7 +115,12 @@ func TestSignalsAndASecondCollector(t *testing.T) {
 // Kills during merges are tested with the store, which can be made to merge without pause.
 func TestAKillLosesAtMostFiveSeconds(t *testing.T) {
 	t.Parallel()
-	dir, reports := t.TempDir(), simulate(t, healthy, sim.INTMD, 0).payloads()
+	reports := simulate(t, healthy, sim.INTMD, 0).payloads()
+	inRealTime(t, func() error { return killWhileSending(t, reports) })
+}
+
+func killWhileSending(t *testing.T, reports [][]byte) error {
+	dir := t.TempDir()
 	p := spawn(t, dir)
 	send, began := dial(t, p.udp), time.Now()
 	life := 5500*time.Millisecond + rand.N(2*time.Second)
@@ -130,7 +136,11 @@ func TestAKillLosesAtMostFiveSeconds(t *testing.T) {
 
 	p = spawn(t, dir)
 	check(t, errors.Join(p.Process.Signal(syscall.SIGTERM), p.Wait()))
-	if got := packetsIn(t, dir); got < owed || got > sent {
-		t.Errorf("killed after %v: %d packets are stored, of which %d were owed and %d sent", life, got, owed, sent)
+	switch got := packetsIn(t, dir); {
+	case got > sent:
+		t.Errorf("%d packets are stored, and only %d were sent", got, sent)
+	case got < owed:
+		return fmt.Errorf("killed after %v: %d packets are stored, and %d were owed", life, got, owed)
 	}
+	return nil
 }

@@ -69,7 +69,7 @@ func (s *Server) reload(load func() (*config.Config, error)) error {
 func (c *collector) reconfigure(cfg *config.Config, plan *export.Plan) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.config = cfg
+	c.config, c.plan = cfg, plan
 	c.front.Reconfigure(cfg)
 	c.analyzer.Reconfigure(cfg.Objectives, cfg)
 	if !c.stopping {

@@ -148,7 +148,7 @@ func withoutHistory(role config.Role, state func() query.State) *query.Service {
 func (s *Server) openReceiver() (*receive.Receiver, error) {
 	o := &s.options
 	return receive.Open(receive.Options{
-		Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, XDP: s.started.XDP,
+		Listen: s.started.Listen, Allow: s.started.Allow, Raw: !o.UDPOnly, XDP: s.started.XDP, Clock: s.clock,
 		QueueBytes: cmp.Or(o.QueueBytes, room.Share(receive.DefaultQueueBytes, 2)),
 	})
 }

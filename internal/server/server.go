@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -46,6 +45,8 @@ type Options struct {
 	UDPOnly bool
 	// QueueBytes bounds the datagrams that wait to be decoded.
 	QueueBytes int
+	// Wall is read in place of the system's clock.
+	Wall func() model.Time
 
 	// ClearInfluxDB empties the config's database once the ports are open.
 	ClearInfluxDB bool
@@ -80,6 +81,7 @@ type Server struct {
 	service *query.Service
 	// folder is nil if history is kept elsewhere, and collector is nil for a capture.
 	folder    *local.Store
+	clock     *receive.Clock
 	ageing    ageing
 	collector *collector
 	exports   *export.Exports
@@ -103,6 +105,8 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	log, endLog := queued(o.Log)
 	s := &Server{options: o, log: quiet(log), endLog: endLog, failed: make(chan error, 1)}
 	s.started, s.close = s.settings(o.Config), sync.OnceValue(s.stop)
+	// Those who share history must keep to the times that they have told the others.
+	s.clock = &receive.Clock{Wall: o.Wall, MayReturn: s.started.Role == "" && s.started.Store == ""}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -173,7 +177,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 
 func (s *Server) openFolder() (err error) {
 	s.folder, err = local.Open(s.started.Data, local.Options{
-		Retention: retention(s.started), Now: new(receive.Clock).Now, Ageing: s.ageing.now,
+		Retention: retention(s.started), Now: s.clock.Now, Ageing: s.ageing.now,
 		MaxPending: room.Share(local.DefaultMaxPending, 1), Warn: func(text string) { s.log.Warn(text) },
 	})
 	if err == nil {
@@ -196,7 +200,10 @@ func (s *Server) listen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.exports = export.New(plan, model.TimeOf(time.Now()), export.Options{PageURL: s.web.pageURL(), Echo: o.EchoPoints, Log: s.log})
+	if s.folder != nil {
+		s.resumeClock(ctx)
+	}
+	s.exports = s.newExports(plan, s.clock.Now())
 	lastID, err := s.resumeIncidents(ctx)
 	if err != nil {
 		return err
@@ -205,7 +212,7 @@ func (s *Server) listen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.collector = newCollector(s, receiver, lastID+1)
+	s.collector = newCollector(s, receiver, plan, lastID)
 	if s.service = query.New(o.Store, s.collector.state); s.collector.inlet != nil {
 		s.service = withoutHistory(config.CollectorRole, s.collector.state)
 	}
@@ -248,6 +255,7 @@ func (s *Server) stop() error {
 	}
 	if s.collector != nil {
 		s.collector.close()
+		s.exports = s.collector.exports
 	} else if s.stopPart != nil {
 		s.stopPart()
 	} else if s.exports != nil {

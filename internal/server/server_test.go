@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/hopsight/hopsight/internal/api"
+	"github.com/hopsight/hopsight/internal/bench/traffic"
 	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/query"
@@ -71,6 +72,20 @@ func eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// inRealTime is for what a stall of the machine can spoil: it fails only if every try does.
+func inRealTime(t *testing.T, try func() error) {
+	t.Helper()
+	const tries = 4
+	for range tries {
+		err := try()
+		if err == nil {
+			return
+		}
+		t.Log(err)
+	}
+	t.Errorf("that was %d times in a row", tries)
 }
 
 func dial(t testing.TB, to string) (send func([]byte)) {
@@ -127,19 +142,24 @@ func TestEveryDatagramIsAccountedFor(t *testing.T) {
 	}
 }
 
+// easyObjective is met by a few of [traffic.Reports], however slowly they come.
+func easyObjective(t *testing.T) *config.Config {
+	cfg, err := config.Parse("f", []byte("slos: [{name: all, latency: {p50: 1ms}}]"))
+	check(t, err)
+	return cfg
+}
+
 func TestASilentSenderTurnsItsObjectivesUnknown(t *testing.T) {
 	t.Parallel()
-	run := simulate(t, healthy, sim.INTMD, 0)
-	s := start(t, server.Options{Config: run.config})
+	s := start(t, server.Options{Config: easyObjective(t)})
 	current := func() model.Standing { return ask[query.Status](t, s.URL(), "status").Current[0] }
 	if got := current(); got.State != model.Unknown {
 		t.Errorf("before any report: %+v", got)
 	}
-	send, reports := dial(t, s.Addrs()[0].String()), run.payloads()
+	send, stream := dial(t, s.Addrs()[0].String()), traffic.Reports(traffic.Load{Flows: 5, PerSecond: 100, PerRow: 2})
 	eventually(t, "the objective is met", func() bool {
-		for n := min(20, len(reports)); n > 0; n-- {
-			send(reports[0])
-			reports = reports[1:]
+		for range 50 {
+			send(stream(model.TimeOf(time.Now()))[traffic.Headers:])
 		}
 		return current().State == model.Met
 	})

@@ -46,7 +46,7 @@ func (c *collector) state() query.State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.receiver.Clock.Now()
-	if now.Sub(c.cached.Now) < pipeline.Tick {
+	if now.Sub(c.cached.Now).Abs() < pipeline.Tick {
 		state := c.cached
 		state.Now = now
 		return state
@@ -132,9 +132,12 @@ func (c *collector) findings(now model.Time, stats receive.Stats) (all []query.F
 			"%s did not reach the diagnosis, as its tables were full.", model.Plural(n, "row"))
 	}
 	all = append(all, offline.Findings(c.front.Limits())...)
-	if ahead := now.Sub(model.TimeOf(time.Now())); ahead > time.Second {
-		add(false, "Have the time service slew the clock rather than step it.",
-			"The system clock stepped back, so times are %s ahead of it until the two meet.", model.FormatDuration(ahead))
+	if ahead := c.server.clock.Ahead(); ahead > time.Second {
+		remedy := "Have the time service slew the clock rather than step it."
+		if ahead > receive.Leap {
+			remedy = "If the system clock is right now, start the collector again."
+		}
+		add(false, remedy, "The system clock stepped back, so times are %s ahead of it until the two meet.", model.FormatDuration(ahead))
 	}
 	if leap := now.Sub(c.server.ageing.now()); c.server.folder != nil && leap > believedJump {
 		add(true, "If the clock is wrong, set it and start the collector again.",

@@ -54,15 +54,18 @@ func (c *collector) remember() {
 		return
 	}
 	folder.Remember(ageingName, c.server.ageing.saved())
-	var table bytes.Buffer
 	c.mu.Lock()
-	err := c.front.SavePaths(&table)
-	c.mu.Unlock()
-	if err != nil {
+	defer c.mu.Unlock()
+	c.savePaths()
+}
+
+func (c *collector) savePaths() {
+	var table bytes.Buffer
+	if err := c.front.SavePaths(&table); err != nil {
 		c.log.Warn("the path table was not saved", "error", err)
-		return
+	} else if folder := c.server.folder; folder != nil {
+		folder.Remember(pathsName, table.Bytes())
 	}
-	folder.Remember(pathsName, table.Bytes())
 }
 
 func (c *collector) recallPaths() {

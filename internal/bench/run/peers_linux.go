@@ -45,14 +45,17 @@ func receiveOnly() int {
 	for i := range messages {
 		messages[i].Iov, messages[i].Iovlen = &unix.Iovec{Base: &make([]byte, 2048)[0], Len: 2048}, 1
 	}
-	count := 0
+	count, busy := 0, false
 	for heard := time.Now(); time.Since(heard) < silence; {
-		n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&messages[0])), batch, 0, 0, 0)
-		if errno != 0 {
+		n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&messages[0])), batch, 0, 0, 0)
+		if errno != 0 && !busy {
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(drainTime.Milliseconds()))
 			continue
 		}
-		if count, heard = count+int(n), time.Now(); n < batch && doubled/2 >= receive.WantedSocketBuffer/4 {
+		if busy = errno == 0 && n == batch; errno == 0 {
+			count, heard = count+int(n), time.Now()
+		}
+		if !busy && doubled/2 >= receive.WantedSocketBuffer/4 {
 			time.Sleep(receive.Nap)
 		}
 	}

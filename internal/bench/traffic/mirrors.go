@@ -13,7 +13,7 @@ func tcpFrame(ttl uint8) []byte {
 	return packet.AppendFrame(nil, &ip, append(segment, make([]byte, tcpPayload)...))
 }
 
-const tcpPayload = 74
+const tcpPayload, ethernetHeader = 74, 14
 
 // Mirrors is ERSPAN II copies of TCP segments, from each of three nodes on their path.
 func Mirrors(l Load) Stream {
@@ -41,6 +41,14 @@ func Mirrors(l Load) Stream {
 		n++
 		return f
 	}
+}
+
+// Unnumbered returns an IPv4 packet of a mirror as ERSPAN I, which has no sequence number.
+func Unnumbered(mirrored []byte) []byte {
+	const ipHeader, srcAt, dstAt = 20, 12, 16
+	frame, _ := new(mirror.Header).Parse(mirrored[ipHeader:])
+	outer := packet.IP{Src: model.Addr4(mirrored[srcAt:]), Dst: model.Addr4(mirrored[dstAt:]), Proto: packet.ProtoGRE}
+	return packet.AppendFrame(nil, &outer, append((&mirror.Header{Kind: mirror.ERSPAN1}).Append(nil), frame...))[ethernetHeader:]
 }
 
 // SFlow is sFlow datagrams with one flow sample each, for collectors that read no INT.

@@ -18,6 +18,8 @@ const Headers = 42
 // slot is the width of a row.
 const slot = 100 * time.Millisecond
 
+const version2, sequenceMask = 2 << 28, 1<<22 - 1
+
 var be = binary.BigEndian
 
 // Load is the shape of a stream. In each 100 ms, as many flows send as gives
@@ -90,7 +92,6 @@ func newTemplate(path int, mode intnode.Mode) *template {
 }
 
 func (t *template) fill(sequence uint64, flow uint32, at model.Time) []byte {
-	const version2, sequenceMask = 2 << 28, 1<<22 - 1
 	be.PutUint32(t.frame[Headers:], version2|uint32(sequence)&sequenceMask)
 	be.PutUint32(t.frame[t.src:], source(flow))
 	be.PutUint32(t.frame[t.latency:], 4000+uint32(model.Mix(sequence, 1)%4096))
@@ -111,6 +112,22 @@ func Reports(l Load) Stream {
 		n++
 		flow := l.flow(n, at)
 		return paths[flow%8].fill(n, flow, at)
+	}
+}
+
+// Packed puts several of a stream's reports in each UDP payload, which takes
+// longer to read than to send. The headers before the payload are left stale.
+func Packed(reports Stream, each int) Stream {
+	const groupHeader = Headers + 8
+	var frame []byte
+	var sequence uint32
+	return func(at model.Time) []byte {
+		frame, sequence = append(frame[:0], reports(at)...), sequence+1
+		be.PutUint32(frame[Headers:], version2|sequence&sequenceMask)
+		for range each - 1 {
+			frame = append(frame, reports(at)[groupHeader:]...)
+		}
+		return frame
 	}
 }
 

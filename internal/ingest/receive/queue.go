@@ -51,8 +51,10 @@ type queue struct {
 
 func newQueue(limit int) *queue { return &queue{ready: make(chan struct{}, 1), limit: limit} }
 
-func (q *queue) put(packets []Packet, refused int) {
+// put does not wake the consumer. It reports whether so much waits that this is due.
+func (q *queue) put(packets []Packet, refused int) (piling bool) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	q.counts.Received += uint64(len(packets) + refused)
 	q.counts.Refused += uint64(refused)
 	for i := range packets {
@@ -62,8 +64,7 @@ func (q *queue) put(packets []Packet, refused int) {
 		}
 		q.append(&packets[i])
 	}
-	q.mu.Unlock()
-	q.signal()
+	return q.bytes > q.limit/128
 }
 
 func (q *queue) signal() {

@@ -22,7 +22,7 @@ const (
 	maxAge = 5 * time.Second
 	// Nap is how long a reader rests once its socket is empty. A wake-up costs
 	// ten times what a datagram does, and the kernel stamps each as it arrives.
-	Nap = 2 * time.Millisecond
+	Nap = 5 * time.Millisecond
 	// closeWait is the longest that a reader takes to see its socket closed.
 	closeWait = 100 * time.Millisecond
 )
@@ -85,18 +85,23 @@ func (s *socket) leavePoller() {
 
 // recvmmsg reads what is there, or else waits a while for something to be.
 func (r *batchReader) recvmmsg(fd uintptr) {
-	n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&r.headers)), batchSize, unix.MSG_DONTWAIT, 0, 0)
+	// The call cannot block. If Go were told of it, it would wake its monitor and
+	// pass the processor to another thread, for every batch.
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&r.headers)), batchSize, unix.MSG_DONTWAIT, 0, 0)
 	if r.errno = errno; errno == 0 {
 		r.count = int(n)
+	} else if errno == unix.EAGAIN && r.busy() {
+		r.count, r.errno = 0, 0 // the last batch was all of it
 	} else if errno == unix.EAGAIN {
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(closeWait.Milliseconds()))
 	}
 }
 
-// read waits for datagrams. They are valid until the next call.
+func (r *batchReader) busy() bool { return r.count == batchSize }
+
 func (r *batchReader) read() ([]Packet, error) {
 	// A small buffer could overflow during the rest.
-	if r.count < batchSize && r.socket.buffer >= WantedSocketBuffer/4 {
+	if !r.busy() && r.socket.buffer >= WantedSocketBuffer/4 {
 		time.Sleep(Nap)
 	}
 	for i := range r.count {

@@ -19,6 +19,8 @@ func newPlainReader(s *socket, clock *Clock) *plainReader {
 	return &plainReader{conn: udp, clock: clock, buffer: make([]byte, maxDatagram)}
 }
 
+func (*plainReader) busy() bool { return false }
+
 func (r *plainReader) read() ([]Packet, error) {
 	n, from, err := r.conn.ReadFromUDPAddrPort(r.buffer)
 	if err != nil {

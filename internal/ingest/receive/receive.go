@@ -36,6 +36,8 @@ type Options struct {
 	Shards int
 	// QueueBytes bounds what waits to be decoded, or is 0 for the default.
 	QueueBytes int
+	// Clock, if set, gives the times of arrival.
+	Clock *Clock
 }
 
 // Packet is one datagram.
@@ -69,7 +71,7 @@ type Stats struct {
 
 // Receiver listens until it is closed.
 type Receiver struct {
-	Clock Clock
+	Clock *Clock
 
 	addrs    []netip.AddrPort
 	sockets  []*socket
@@ -85,7 +87,7 @@ type Receiver struct {
 
 // Open binds every address and starts to receive.
 func Open(o Options) (*Receiver, error) {
-	r := &Receiver{queue: newQueue(cmp.Or(o.QueueBytes, DefaultQueueBytes))}
+	r := &Receiver{Clock: cmp.Or(o.Clock, &Clock{}), queue: newQueue(cmp.Or(o.QueueBytes, DefaultQueueBytes))}
 	r.SetAllow(o.Allow)
 	shards := cmp.Or(o.Shards, min(max(runtime.GOMAXPROCS(0)/2, 1), maxShards))
 	for _, address := range o.Listen {
@@ -102,15 +104,15 @@ func Open(o Options) (*Receiver, error) {
 		r.sockets = append(r.sockets, sockets...)
 	}
 	for _, s := range r.sockets {
-		reader := newReader(s, &r.Clock)
-		r.readers.Go(func() { r.read(reader.read) })
+		from := newReader(s, r.Clock)
+		r.readers.Go(func() { r.read(from) })
 	}
 	if o.XDP != "" {
 		if r.xdp, r.xdpError = openXDP(o.XDP, r.addrs, o.Raw); r.xdp != nil {
 			r.readers.Go(func() {
-				r.xdp.run(&r.Clock, func(packets []Packet) {
+				r.xdp.run(r.Clock, func(packets []Packet) {
 					r.byXDP.Add(uint64(len(packets)))
-					r.put(packets)
+					r.put(packets, false)
 				})
 			})
 		}
@@ -186,24 +188,34 @@ func (r *Receiver) Close() {
 	r.readers.Wait()
 }
 
-func (r *Receiver) read(next func() ([]Packet, error)) {
+type reader interface {
+	// read waits for datagrams. They are valid until the next call.
+	read() ([]Packet, error)
+	// busy reports whether the last read may have left more behind.
+	busy() bool
+}
+
+func (r *Receiver) read(from reader) {
 	for {
-		packets, err := next()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			r.failures.Add(1)
-			pauseAfterError()
+		packets, err := from.read()
+		if err == nil {
+			r.put(packets, from.busy())
 			continue
 		}
-		r.put(packets)
+		if r.queue.signal(); errors.Is(err, net.ErrClosed) {
+			return
+		}
+		r.failures.Add(1)
+		pauseAfterError()
 	}
 }
 
-func (r *Receiver) put(packets []Packet) {
+func (r *Receiver) put(packets []Packet, more bool) {
 	kept := keepAllowed(packets, *r.allow.Load())
-	r.queue.put(kept, len(packets)-len(kept))
+	// Decoding outruns reading, and would otherwise be woken for every batch.
+	if piling := r.queue.put(kept, len(packets)-len(kept)); piling || !more {
+		r.queue.signal()
+	}
 }
 
 func keepAllowed(packets []Packet, networks []netip.Prefix) []Packet {

@@ -82,7 +82,7 @@ func TestDatagramsOfEverySizeArriveOnEveryAddress(t *testing.T) {
 			if !bytes.Equal(p.Data, data) || p.From.String() != "127.0.0.1" || p.IP {
 				t.Errorf("%d bytes came as %d from %v", size, len(p.Data), p.From)
 			}
-			if p.Time < before || p.Time > r.Clock.Now() {
+			if p.Time < before.Add(-time.Second) || p.Time > r.Clock.Now() {
 				t.Errorf("stamped %v before it was sent", before.Sub(p.Time))
 			}
 		}
@@ -184,5 +184,31 @@ func TestTheClockRidesOutAStepBack(t *testing.T) {
 	}
 	if last != wall {
 		t.Errorf("still %v ahead", last.Sub(wall))
+	}
+}
+
+func TestTheClockGoesBackOnlyToUndoALeap(t *testing.T) {
+	const year, begin = 365 * 24 * time.Hour, model.Time(1e18)
+	for name, c := range map[string]struct {
+		errors []time.Duration // the wall clock's, a second apart
+		want   time.Duration
+	}{
+		"a leap taken back":          {[]time.Duration{year, year, 0}, 0},
+		"taken back too far":         {[]time.Duration{year, -time.Minute}, 0},
+		"two leaps, one taken back":  {[]time.Duration{year, 2 * year, year}, year},
+		"two leaps, both taken back": {[]time.Duration{year, 2 * year, 0}, 0},
+		"a leap partly taken back":   {[]time.Duration{year, year - time.Hour}, year},
+		"a leap back, and on again":  {[]time.Duration{-year, -year, 0}, 0},
+		"a leap back":                {[]time.Duration{-year}, 0},
+	} {
+		clock, truth := Clock{MayReturn: true}, begin
+		now := clock.step(truth, 0)
+		for _, wrong := range c.errors {
+			truth = truth.Add(time.Second)
+			now = clock.step(truth.Add(wrong), time.Second)
+		}
+		if got := now.Sub(truth); (got - c.want).Abs() > 50*time.Millisecond {
+			t.Errorf("after %s, the clock is %v ahead", name, got)
+		}
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -29,6 +31,39 @@ func TestOneSenderStaysInOrderAcrossShards(t *testing.T) {
 		}
 		next[p.From]++
 	}
+}
+
+func TestSendersAreSpreadOverShards(t *testing.T) {
+	const shards, senders = 4, 32
+	sockets, to, err := listenUDP("127.0.0.1:0", shards)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer closeAll(sockets)
+	for s := range senders {
+		send(t, dial(t, fmt.Sprintf("127.0.0.%d", s+1), to), nil)
+	}
+	for i, s := range sockets {
+		_ = s.conn.SetDeadline(time.Now().Add(20 * time.Second))
+		for n := range senders / shards / 2 {
+			if _, _, err := s.conn.ReadFrom(make([]byte, 1)); err != nil {
+				t.Fatalf("socket %d hears only %d of %d senders: %v", i, n, senders, err)
+			}
+		}
+	}
+}
+
+func TestAFullBatchWithNothingAfterItIsDelivered(t *testing.T) {
+	r := open(t, Options{Shards: 1})
+	c := dial(t, "127.0.0.1", r.Addrs()[0])
+	r.queue.mu.Lock() // holds the reader up with the first, so that it finds the rest together
+	for n := range 1 + batchSize {
+		if send(t, c, nil); n == 0 {
+			time.Sleep(4 * Nap)
+		}
+	}
+	r.queue.mu.Unlock()
+	collect(t, r, 1+batchSize)
 }
 
 func TestCoalescedDatagramsAreSplit(t *testing.T) {
@@ -91,7 +126,11 @@ func TestRawSocketsGiveWholeIPPackets(t *testing.T) {
 			defer func() { _ = out.Close() }()
 			payload := []byte("\x00\x00\x88\xbea mirrored frame")
 			send(t, out, payload)
-			p := collect(t, r, 1)[0]
+			var p Packet
+			for !bytes.HasSuffix(p.Data, payload) { // other programs may send GRE on loopback
+				got := collect(t, r, 1)
+				p = got[max(slices.IndexFunc(got, func(p Packet) bool { return bytes.HasSuffix(p.Data, payload) }), 0)]
+			}
 			if !p.IP || p.Data[c.protoAt] != c.proto || !bytes.Equal(p.Data[c.header:], payload) {
 				t.Errorf("got % x", p.Data)
 			}

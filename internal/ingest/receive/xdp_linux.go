@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
@@ -168,7 +169,8 @@ func (x *xdp) run(clock *Clock, put func([]Packet)) {
 
 func unpack(records [][]byte, packets []Packet, now model.Time) []Packet {
 	var monotonic unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic)
+	// A raw call, since any other wakes Go's monitor thread.
+	_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&monotonic)), 0)
 	for i, r := range records {
 		age := time.Duration(monotonic.Nano() - int64(binary.NativeEndian.Uint64(r)))
 		packets[i] = Packet{Time: now.Add(-max(age, 0)), From: model.Addr6(r[8:]), IP: binary.NativeEndian.Uint64(r[24:]) != 0, Data: r[xdpHeader:]}
