@@ -2,6 +2,7 @@ package lab_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -34,8 +35,8 @@ var build = sync.OnceValue(func() (err error) {
 	if binaryDir, err = os.MkdirTemp("", "hopsight-lab"); err != nil {
 		return err
 	}
-	if out, err := exec.Command("go", "build", "-o", binaryDir, "../../cmd/hopsight").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
+	if err := testenv.Build(context.Background(), binaryDir); err != nil {
+		return err
 	}
 	return os.Chmod(binaryDir, 0o755)
 })

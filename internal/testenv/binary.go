@@ -1,20 +1,31 @@
 package testenv
 
 import (
+	"context"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"testing"
 )
 
-// Binary builds hopsight, without the race detector, and returns its path. The
-// settings are a release's, so that the two share their compiled packages.
-func Binary(t testing.TB) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "hopsight")
-	build := exec.CommandContext(t.Context(), Program(t, "go"), "build", "-buildvcs=false", "-trimpath", "-o", path, Checkout(t, "cmd/hopsight"))
+// Build puts hopsight in a folder, without the race detector. The settings are
+// a release's, so that the two share their compiled packages.
+func Build(ctx context.Context, dir string) error {
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-trimpath", "-o", dir, "github.com/hopsight/hopsight/cmd/hopsight")
 	build.Env = append(build.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building hopsight: %v\n%s", err, out)
+		return fmt.Errorf("building hopsight: %w\n%s", err, out)
 	}
-	return path
+	return nil
+}
+
+// Binary builds hopsight for one test, and returns its path.
+func Binary(t testing.TB) string {
+	t.Helper()
+	Program(t, "go")
+	dir := t.TempDir()
+	if err := Build(t.Context(), dir); err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(dir, "hopsight")
 }
