@@ -22,7 +22,7 @@ function changing<T>(title: string, show: (side: T) => string, extra = ""): Colu
 
 const trafficColumns: Column<Change>[] = [
   { title: "Before → after", cell: (c) => <b>{c.slo || "All traffic"}</b> },
-  changing<Traffic>("Rate", (t) => rate(t.bps), "extra"),
+  changing<Traffic>("Rate", (t) => measured(t.bps, rate), "extra"),
   changing<Traffic>("p50", (t) => measured(t.delay?.p50_ns, duration), "extra"),
   changing<Traffic>("p99", (t) => p99(t.delay)),
   changing<Traffic>("Max", (t) => measured(t.delay?.max_ns, duration), "extra"),
@@ -65,7 +65,7 @@ function Detail({ diff, range }: { diff: Changes; range: Params }) {
             rows={links}
             columns={[
               { title: "Link", cell: (l) => <PlaceName at={l.at} range={range} /> },
-              changing<LinkChange["after"]>("Rate", (l) => rate(l.bps)),
+              changing<LinkChange["after"]>("Rate", (l) => measured(l.bps, rate)),
               changing<LinkChange["after"]>("Mean delay", (l) => measured(l.delay_mean_ns, duration), "extra"),
             ]}
           />
