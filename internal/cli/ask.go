@@ -163,6 +163,8 @@ func (a *asker) Ask(ctx context.Context, path string, params url.Values, result 
 		return fmt.Errorf("%w; start hopsight serve, or give --server URL or --read FILE", err)
 	case errors.Is(err, api.ErrUnauthorized):
 		return fmt.Errorf("%w; give it with --token-file or $%s", err, api.TokenVariable)
+	case strings.HasPrefix(param, "before_"): // both ends of diff's one flag
+		return errors.New("--before" + strings.TrimPrefix(err.Error(), param))
 	case a.params[param] != nil:
 		return fmt.Errorf("--%w", err)
 	case err != nil:

@@ -104,6 +104,8 @@ func TestBadUsageExitsWith2AndOneLine(t *testing.T) {
 		"bursts --switch leaf6":  "did you mean --node?",
 		"status --sinse 1h":      "did you mean --since?",
 		"status -since 1h":       "did you mean --since?",
+		"version":                `did you mean "hopsight --version"?`,
+		"help stats":             `did you mean "hopsight status"?`,
 		"serve now":              `unexpected argument "now"`,
 		"replay":                 "as in: hopsight replay",
 		"sim incast --seed -1":   `--seed: "-1" is not a whole number`,

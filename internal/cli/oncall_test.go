@@ -91,6 +91,8 @@ func TestOnCallIncast(t *testing.T) {
 	o.expect(2, "flows udp prot 53", `column 5`, `did you mean "port"?`)
 	o.expect(2, "flows checkout", `did you mean "host checkout"?`)
 	o.expect(2, "drops --since soon", `--since: "soon" is not a time`)
+	o.expect(2, "diff --since +5s --before +1s..soon", `--before: "soon" is not a time`)
+	o.expect(2, "flows --port 443", `use the filter "port 443"`)
 	o.expect(2, "why 99", `incident "99" was not found`)
 	t.Setenv(api.TokenVariable, "wrong")
 	if _, text := o.run(2, "status", o.server[0], o.server[1]); !strings.Contains(text, "--token-file") {

@@ -67,6 +67,15 @@ func newRoot() *cobra.Command {
 
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", helpWidth)))
 	explainUsage(root)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  hopsight help sonic plan"
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		if cmd, rest, _ := root.Find(topic); len(rest) > 0 && cmd.HasSubCommands() {
+			return runGroup(cmd, rest)
+		}
+		return nil
+	}
 	return root
 }
 

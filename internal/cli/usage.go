@@ -61,6 +61,9 @@ func runGroup(cmd *cobra.Command, args []string) error {
 	if nearest, near := strict.Nearest(args[0], names); near && meant == "" {
 		meant = nearest
 	}
+	if meant == "" && cmd.Flags().Lookup(args[0]) != nil {
+		meant = "--" + args[0] // "hopsight version"
+	}
 	if meant == "" {
 		return fmt.Errorf("unknown command %q; %s --help lists them", args[0], cmd.CommandPath())
 	}

@@ -149,24 +149,34 @@ func Counts(counts map[string]uint64) string {
 
 func (d *Doctor) health() Health {
 	h := Health{Senders: len(d.Senders)}
-	var silent, others, said []string
 	for _, f := range d.Findings {
 		if !f.Harmless {
 			h.Problems = append(h.Problems, f.Problem)
 		}
 	}
+	var silent, others []string
+	who := map[string][]string{} // by problem
 	for _, s := range d.Senders {
 		for i, f := range s.Findings {
-			if text := s.Title() + ": " + f.Problem; s.Silent && i == 0 {
-				silent = append(silent, text)
-			} else if !f.Harmless && !slices.Contains(said, f.Problem) {
-				said = append(said, f.Problem)
-				others = append(others, text)
+			list := &others
+			if s.Silent && i == 0 {
+				list, h.Silent = &silent, h.Silent+1
+			} else if f.Harmless {
+				continue
+			}
+			if who[f.Problem] = append(who[f.Problem], s.Title()); len(who[f.Problem]) == 1 {
+				*list = append(*list, f.Problem)
 			}
 		}
 	}
-	h.Problems = slices.Concat(h.Problems, silent, others)
-	h.Silent, h.ProblemCount, h.Problems = len(silent), len(h.Problems), head(h.Problems, 5)
+	for _, problem := range slices.Concat(silent, others) {
+		names := who[problem][0]
+		if more := len(who[problem]) - 1; more > 0 {
+			names += fmt.Sprintf(" and %d more", more)
+		}
+		h.Problems = append(h.Problems, names+": "+problem)
+	}
+	h.ProblemCount, h.Problems = len(h.Problems), head(h.Problems, 5)
 	return h
 }
 

@@ -264,7 +264,7 @@ func (a *asking) judgeDrops(total *flowLosses, all []Drop) (state, verdict strin
 	case len(suspected) > 0:
 		return "unknown", fmt.Sprintf("No drop is proved, but one is suspected at %s.", suspected[0].At)
 	case why != "":
-		return "unknown", "No drop was reported, but " + why + "."
+		return "unknown", "No drop was reported, which proves nothing: " + why + "."
 	default:
 		return "none", fmt.Sprintf("No drop was reported or inferred, among %s seen.", seen)
 	}

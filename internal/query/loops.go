@@ -40,7 +40,7 @@ func (a *asking) loops() *Loops {
 		out.Verdict = fmt.Sprintf("Packets last went round %s at %s. Either the loop is gone, or no watched traffic enters it now.",
 			last.Circuit(), model.FormatTime(last.Last))
 	case why != "":
-		out.State, out.Verdict = "unknown", "No loop was seen, but "+why+"."
+		out.State, out.Verdict = "unknown", "No loop was seen, which proves nothing: "+why+"."
 	default:
 		out.State, out.Verdict = "none", fmt.Sprintf("No loop, among %s seen.", model.Plural(total.packets+total.lost, "packet"))
 	}

@@ -82,8 +82,11 @@ func (a *asking) parsePlace() (err error) {
 	if a.place.Next, err = a.node("next"); err != nil {
 		return err
 	}
-	if !a.given("node") && (a.given("port") || a.given("next")) {
-		return mistake("node", "it is required with port or next")
+	if !a.given("node") && a.given("port") {
+		return mistake("node", `it is required with a node's port; for a TCP or UDP port, use the filter "port %s"`, a.params.Get("port"))
+	}
+	if !a.given("node") && a.given("next") {
+		return mistake("node", "it is required with next")
 	}
 	if !a.given("port") {
 		return nil

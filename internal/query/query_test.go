@@ -171,6 +171,21 @@ func TestStatusIsNeverGreenOverSilence(t *testing.T) {
 	}
 }
 
+func TestStatusGivesTheWorstOfSeveralIncidents(t *testing.T) {
+	s, _, history := fabric()
+	for id, worst := range map[string][3]string{"8": {"900us", "12%", "2Mbit/s"}, "9": {"31ms", "2.5%", "800kbit/s"}} {
+		_ = history.PutIncident(model.Incident{ID: id, Span: span(30*time.Second, 31*time.Second), Breaches: []model.Breach{
+			{SLO: "web", Target: "p95", Worst: worst[0]}, {SLO: "web", Target: "loss", Worst: worst[1]}, {SLO: "web", Target: "rate", Worst: worst[2]}}})
+	}
+	got := map[string]string{}
+	for _, target := range ask[query.Status](t, s, "status").SLOs[0].Targets {
+		got[target.Target] = target.Worst
+	}
+	if got["p95"] != "31ms" || got["loss"] != "12%" || got["rate"] != "800kbit/s" {
+		t.Errorf("the worst values: %v", got)
+	}
+}
+
 func TestSuspectedLossIsNeverGreen(t *testing.T) {
 	s, state, history := fabric()
 	state.Config.Objectives[0].Loss = &model.LossTarget{Share: 0.01}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hopsight/hopsight/internal/model"
 	"github.com/hopsight/hopsight/internal/store"
+	"github.com/hopsight/hopsight/internal/units"
 )
 
 // Status is the overview.
@@ -176,8 +177,7 @@ func keepTargets(s *model.Standing, now model.Standing) {
 	}
 }
 
-// breachedTargets lists the targets that incidents broke. The worst value is
-// given only if one incident broke the target, as the values are text.
+// breachedTargets lists the targets that incidents broke, each with its worst value.
 func breachedTargets(slo string, incidents []model.Incident) []model.TargetStanding {
 	var targets []model.TargetStanding
 	for _, in := range incidents {
@@ -186,11 +186,34 @@ func breachedTargets(slo string, incidents []model.Incident) []model.TargetStand
 				continue
 			}
 			if i := slices.IndexFunc(targets, func(t model.TargetStanding) bool { return t.Target == b.Target }); i >= 0 {
-				targets[i].Worst = ""
+				targets[i].Worst = worse(targets[i].Worst, b.Worst)
 			} else {
 				targets = append(targets, model.TargetStanding{Kind: b.Kind, Target: b.Target, State: model.Broken, Worst: b.Worst})
 			}
 		}
 	}
 	return targets
+}
+
+// worse returns the longer delay, the larger loss or the lower rate, or nothing if the two cannot be compared.
+func worse(x, y string) string {
+	harm := func(text string) (float64, bool) {
+		if d, err := units.ParseDuration(text); err == nil {
+			return float64(d), true
+		}
+		if share, err := units.ParseShare(text); err == nil {
+			return share, true
+		}
+		bps, err := units.ParseRate(text)
+		return -bps, err == nil
+	}
+	harmX, okX := harm(x)
+	harmY, okY := harm(y)
+	switch {
+	case !okX || !okY:
+		return ""
+	case harmY > harmX:
+		return y
+	}
+	return x
 }
