@@ -21,7 +21,7 @@ import (
 
 const geantDB = "int_telemetry_db"
 
-func run(t *testing.T, args ...string) {
+func run(t testing.TB, args ...string) {
 	t.Helper()
 	var out bytes.Buffer
 	if code := cli.Run(t.Context(), args, nil, &out, &out); code != 0 {
@@ -29,7 +29,7 @@ func run(t *testing.T, args ...string) {
 	}
 }
 
-func capture(t *testing.T, passes []pass) string {
+func capture(t testing.TB, passes []pass) string {
 	var file bytes.Buffer
 	w := source.NewWriter(&file)
 	outer := packet.IP{Src: model.Addr4([]byte{192, 0, 2, 3}), Dst: model.Addr4([]byte{192, 0, 2, 9}), TTL: 64}
@@ -43,6 +43,10 @@ func capture(t *testing.T, passes []pass) string {
 
 func TestGEANTsDashboardGetsTheRightNumbers(t *testing.T) {
 	t.Parallel()
+	testenv.RealTime(t, testGEANTsDashboardGetsTheRightNumbers)
+}
+
+func testGEANTsDashboardGetsTheRightNumbers(t testing.TB) {
 	db := startInflux(t, "")
 	db.query("", "CREATE DATABASE neighbour")
 	db.query("", "CREATE DATABASE "+geantDB)
@@ -63,6 +67,7 @@ func TestGEANTsDashboardGetsTheRightNumbers(t *testing.T) {
 
 	var log, points logBuffer
 	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
 	exit := make(chan int, 1)
 	host, port, _ := strings.Cut(db.addr, ":")
 	go func() {
@@ -175,6 +180,10 @@ func TestUnrelatedClocksGiveNoDelay(t *testing.T) {
 
 func TestNothingIsLostAcrossAnOutage(t *testing.T) {
 	t.Parallel()
+	testenv.RealTime(t, testNothingIsLostAcrossAnOutage)
+}
+
+func testNothingIsLostAcrossAnOutage(t testing.TB) {
 	db := startInflux(t, "")
 	s := collect(t, server.Options{Config: parseConfig(t, "influxdb: {url: %q, database: %s, geant: true}", db.url(), geantDB)})
 	const before, during, after = 200, int(10 * time.Second / packetGap), 100

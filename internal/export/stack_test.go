@@ -40,7 +40,7 @@ traffic:
 const objective = `check "out", EU`
 
 // hook is a webhook that keeps what it gets.
-func hook[T any](t *testing.T) (address string, got chan T) {
+func hook[T any](t testing.TB) (address string, got chan T) {
 	got = make(chan T, 100)
 	s := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		var body T
@@ -53,7 +53,7 @@ func hook[T any](t *testing.T) (address string, got chan T) {
 	return s.URL, got
 }
 
-func next[T any](t *testing.T, what string, from chan T) T {
+func next[T any](t testing.TB, what string, from chan T) T {
 	t.Helper()
 	eventually(t, what, func() bool { return len(from) > 0 })
 	return <-from
@@ -68,7 +68,7 @@ type notification struct {
 }
 
 // startAlertmanager returns its address, and what it would send to the person on call.
-func startAlertmanager(t *testing.T) (string, chan notification) {
+func startAlertmanager(t testing.TB) (string, chan notification) {
 	pager, pages := hook[notification](t)
 	addr := testenv.FreeAddr(t)
 	settings := writeFile(t, fmt.Sprintf("route: {receiver: pager, group_wait: 100ms, group_interval: 500ms}\n"+
@@ -80,7 +80,7 @@ func startAlertmanager(t *testing.T) (string, chan notification) {
 
 type prometheus string
 
-func startPrometheus(t *testing.T, s *server.Server) prometheus {
+func startPrometheus(t testing.TB, s *server.Server) prometheus {
 	addr := testenv.FreeAddr(t)
 	settings := writeFile(t, fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%q]\n"+
 		"scrape_configs: [{job_name: hopsight, static_configs: [{targets: [%q]}]}]", rulesFile(t), strings.TrimPrefix(s.URL(), "http://")))
@@ -88,11 +88,11 @@ func startPrometheus(t *testing.T, s *server.Server) prometheus {
 	return prometheus("http://" + addr)
 }
 
-func rulesFile(t *testing.T) string {
+func rulesFile(t testing.TB) string {
 	return testenv.Checkout(t, "contrib/prometheus/hopsight.rules.yml")
 }
 
-func (p prometheus) values(t *testing.T, q string) (values []float64) {
+func (p prometheus) values(t testing.TB, q string) (values []float64) {
 	t.Helper()
 	answer := getJSON[struct {
 		Data struct{ Result []struct{ Value [2]any } }
@@ -105,7 +105,7 @@ func (p prometheus) values(t *testing.T, q string) (values []float64) {
 	return values
 }
 
-func promtool(t *testing.T, stdin string, args ...string) {
+func promtool(t testing.TB, stdin string, args ...string) {
 	t.Helper()
 	cmd := exec.Command(testenv.Program(t, "promtool"), args...)
 	cmd.Stdin = strings.NewReader(stdin)
@@ -121,6 +121,10 @@ func TestPromtoolAcceptsTheRules(t *testing.T) {
 
 func TestAnIncidentReachesEveryServer(t *testing.T) {
 	t.Parallel()
+	testenv.RealTime(t, testAnIncidentReachesEveryServer)
+}
+
+func testAnIncidentReachesEveryServer(t testing.TB) {
 	db := startInflux(t, "")
 	alertmanager, pages := startAlertmanager(t)
 	webhook, notices := hook[alert.Notice](t)
@@ -180,7 +184,7 @@ func TestAnIncidentReachesEveryServer(t *testing.T) {
 // lately lets a test be slow to ask about a gauge that lapses.
 func lately(q string) string { return "(" + q + ")[10m:1s]" }
 
-func checkMetrics(t *testing.T, s *server.Server, prom prometheus) {
+func checkMetrics(t testing.TB, s *server.Server, prom prometheus) {
 	exposition, err := get(s.URL() + "/metrics")
 	check(t, err)
 	promtool(t, exposition, "check", "metrics")
