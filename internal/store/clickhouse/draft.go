@@ -20,6 +20,8 @@ type draft struct {
 	// ticked says that the clock has been told since the last batch.
 	ticked bool
 	share  Share
+	// rounds is how many it has been open for.
+	rounds int
 }
 
 // batch is a draft that has been sealed. Its exported fields are the spool's format.
@@ -151,6 +153,7 @@ func (d *draft) pieces(tables []*layout) (all []piece) {
 // seal moves the draft to the spool. The caller holds s.mu.
 func (s *Store) seal() {
 	d := &s.draft
+	d.rounds = 0
 	b := &batch{Records: d.pieces(recordTables), Verdicts: d.pieces(verdictTables)}
 	if d.ticked {
 		b.Receipt, b.Host = d.Receipt, s.shards[(d.Writer+d.Batch)%uint64(len(s.shards))].host
@@ -170,10 +173,19 @@ func (s *Store) keepSealing(ctx context.Context) {
 		if pause(ctx, cmp.Or(s.options.FlushEvery, DefaultFlushEvery)); ctx.Err() != nil {
 			return
 		}
-		// Whatever is still there has waited a whole round.
-		s.spool.save()
-		s.mu.Lock()
+		s.round()
+	}
+}
+
+// round seals the draft. A server's work goes by inserts more than by rows, so
+// while batches wait they are made larger, or a slow one would never catch up.
+func (s *Store) round() {
+	const behind, maxRounds = 2, 5
+	s.spool.save() // whatever is still there has waited a whole round
+	waiting := s.spool.backlog().Batches
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.draft.rounds++; waiting < behind || s.draft.rounds >= maxRounds {
 		s.seal()
-		s.mu.Unlock()
 	}
 }

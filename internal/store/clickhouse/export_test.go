@@ -10,3 +10,6 @@ func (s *Store) TidyLater(ctx context.Context, ahead time.Duration, r Retention)
 	s.SetRetention(r)
 	return s.tidy(ctx, ahead)
 }
+
+// Round is what happens each FlushEvery.
+func (s *Store) Round() { s.round() }

@@ -270,3 +270,22 @@ func testTicksStoredTwice(t *testing.T, servers []*clickhousetest.Server) {
 		}
 	}
 }
+
+func testGrowingBatches(t *testing.T, servers []*clickhousetest.Server) {
+	var away atomic.Bool
+	front := httptest.NewServer(unless(&away, proxyTo(servers[0], nil)))
+	defer front.Close()
+	_, database := clickhousetest.NewURL()
+	s := open(t, "clickhouse://"+front.Listener.Addr().String()+"/"+database, clickhouse.Options{Dir: t.TempDir(), FlushEvery: time.Hour})
+	away.Store(true)
+	for n := range 22 {
+		fill(t, s, n, n+1)
+		s.Round()
+	}
+	if b := s.Backlog(); b.Batches != 2+20/5 {
+		t.Errorf("after 22 rounds the backlog is %+v", b)
+	}
+	away.Store(false)
+	eventually(t, "the spool is sent", func() bool { return s.Flush(t.Context()) == nil })
+	expectSample(t, s, 22, 0)
+}

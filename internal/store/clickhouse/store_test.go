@@ -116,7 +116,7 @@ func TestOnTwoShards(t *testing.T) {
 		"conformance": testConformance, "filters": testFilters, "roll-ups and retention": testTidy, "lost answers": testLostAnswers,
 		"spool cap": testSpoolCap, "credentials and TLS": testAccess, "newer schema": testNewerSchema, "reading back": testReadingBack,
 		"killed": testKilled, "errors after status 200": testLateErrors, "a profile's limits": testProfile, "dropped tables": testDropped,
-		"spool after a power cut": testRevivedSpool, "ticks stored twice": testTicksStoredTwice,
+		"batches grow while they wait": testGrowingBatches, "spool after a power cut": testRevivedSpool, "ticks stored twice": testTicksStoredTwice,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, servers) })
 	}
