@@ -57,6 +57,7 @@ type Analyzer struct {
 	analysis *analysis.Analyzer
 	roster   *roster
 	ledger   *ledger
+	reports  reports
 	// clock is the next tick to judge, or 0 until a collector has spoken. Ticks
 	// before resumeAt were judged by an earlier run, and only warm this one up.
 	clock, resumeAt, saved model.Time

@@ -168,6 +168,7 @@ func TestTheAnalyzerOnStoredRows(t *testing.T) {
 	calm := simulate(t, strings.NewReplacer("duration: 6s", "duration: 32s", ", loss: 1%", "").Replace(healthy), sim.INTMD)
 	for name, test := range map[string]func(*desk, *run, func(float64) model.Time){
 		"retired": testRetired, "a clock far ahead": testClockAhead, "one name twice": testOneNameTwice, "two analyzers": testTwoAnalyzers,
+		"counters never fall": testCounters,
 	} {
 		t.Run(name, func(t *testing.T) { test(newDesk(t, servers, calm.config, at(0)), calm, at) })
 	}

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -49,7 +50,7 @@ type process struct {
 	udp, url string
 }
 
-func spawn(t *testing.T, args ...string) *process {
+func spawn(t testing.TB, args ...string) *process {
 	t.Helper()
 	p := &process{args: args, logFile: filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(p.logFile)
@@ -86,7 +87,7 @@ func (p *process) kill() {
 	_ = p.Wait()
 }
 
-func (p *process) get(t *testing.T, path string, into any) (status int, body string) {
+func (p *process) get(t testing.TB, path string, into any) (status int, body string) {
 	t.Helper()
 	resp, err := http.Get(p.url + "/api/v1/" + path)
 	check(t, err)
@@ -98,7 +99,7 @@ func (p *process) get(t *testing.T, path string, into any) (status int, body str
 	return resp.StatusCode, string(data)
 }
 
-func (p *process) status(t *testing.T) (s query.Status) {
+func (p *process) status(t testing.TB) (s query.Status) {
 	t.Helper()
 	p.get(t, "status", &s)
 	return s
@@ -113,7 +114,7 @@ type deployment struct {
 }
 
 // deploy gives the reshuffler an address of its own, as raw sockets have no ports.
-func deploy(t *testing.T, servers []*clickhousetest.Server, r *run, host byte, settings string) *deployment {
+func deploy(t testing.TB, servers []*clickhousetest.Server, r *run, host byte, settings string) *deployment {
 	d := &deployment{}
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
 		var notice struct{ Status, ID string }
@@ -129,8 +130,9 @@ func deploy(t *testing.T, servers []*clickhousetest.Server, r *run, host byte, s
 	file := filepath.Join(t.TempDir(), "hopsight.yaml")
 	text = fmt.Appendf(text, "serve: {store: %q, %s}\nalerts: {all_incidents: true, clear_after: 1h, webhooks: [{url: %q}]}\n", url, settings, hook.URL)
 	check(t, os.WriteFile(file, text, 0o600))
+	listen := fmt.Sprintf("127.84.%d.%d:0", os.Getpid()%251, host) // no other test gets a killed one's port
 	for _, name := range []string{"a", "b"} {
-		d.collectors = append(d.collectors, spawn(t, "--config", file, "--role", "collector", "--name", name, "--listen", "127.0.0.1:0", "--data", t.TempDir()))
+		d.collectors = append(d.collectors, spawn(t, "--config", file, "--role", "collector", "--name", name, "--listen", listen, "--data", t.TempDir()))
 	}
 	d.reshuffler = spawn(t, "--config", file, "--role", "reshuffler", "--listen", fmt.Sprintf("127.83.%d.%d:0", os.Getpid()%251, host),
 		"--collectors", d.collectors[0].udp+","+d.collectors[1].udp)
@@ -140,7 +142,7 @@ func deploy(t *testing.T, servers []*clickhousetest.Server, r *run, host byte, s
 }
 
 // play sends a run's frames at their own pace, each sender from an address of its own.
-func (d *deployment) play(t *testing.T, r *run) {
+func (d *deployment) play(t testing.TB, r *run) {
 	to, conns := netip.MustParseAddrPort(d.reshuffler.udp), map[model.Addr]net.Conn{}
 	began := time.Now()
 	for _, f := range r.frames {
@@ -176,7 +178,7 @@ func (d *deployment) play(t *testing.T, r *run) {
 func loopback(a model.Addr) model.Addr { return model.Addr{Lo: a.Lo&^(0xff<<24) | 127<<24} }
 
 // judged waits until the analyzer has passed the present and every incident has closed.
-func (d *deployment) judged(t *testing.T) (s query.Status) {
+func (d *deployment) judged(t testing.TB) (s query.Status) {
 	t.Helper()
 	after := model.TimeOf(time.Now().Add(4 * time.Second))
 	eventually(t, "all is judged", func() bool {
@@ -187,11 +189,16 @@ func (d *deployment) judged(t *testing.T) (s query.Status) {
 	return s
 }
 
-func (d *deployment) expectSameAsAnalyze(t *testing.T, r *run) {
+func (d *deployment) awaitAlert(t testing.TB) {
+	t.Helper()
+	eventually(t, "the alert has fired", func() bool { d.mu.Lock(); defer d.mu.Unlock(); return len(d.alerts) > 0 })
+}
+
+func (d *deployment) expectSameAsAnalyze(t testing.TB, r *run) {
 	t.Helper()
 	want, got := r.analyze(), d.judged(t)
 	if len(want.Incidents) != 1 || gist(got.Incidents) != gist(want.Incidents) {
-		t.Errorf("the cluster found\n%sanalyze found\n%s", gist(got.Incidents), gist(want.Incidents))
+		t.Fatalf("the cluster found\n%sanalyze found\n%s", gist(got.Incidents), gist(want.Incidents))
 	}
 	var doctor query.Doctor
 	d.analyzer.get(t, "doctor", &doctor)
@@ -207,6 +214,10 @@ func (d *deployment) expectSameAsAnalyze(t *testing.T, r *run) {
 			t.Error("a collector had no share")
 		}
 	}
+	if _, body := d.reshuffler.get(t, "doctor", new(any)); strings.Contains(body, "No telemetry has arrived") {
+		t.Errorf("the reshuffler's doctor says %s", body)
+	}
+	d.awaitAlert(t)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !slices.Equal(d.alerts, []string{"firing 1"}) {
@@ -214,64 +225,82 @@ func (d *deployment) expectSameAsAnalyze(t *testing.T, r *run) {
 	}
 }
 
+// A starved test machine must not look like a dead collector.
+const patient = "wait: 2m, dead_after: 2m"
+
 // The deployments run at once, as they mostly wait.
 func TestADeploymentGivesTheIncidentsOfAnalyze(t *testing.T) {
 	servers := clickhousetest.Start(t, 2)
-	// A starved test machine must not look like a dead collector.
-	const patient = "wait: 2m, dead_after: 2m"
 	var all sync.WaitGroup
-	for i, telemetry := range []sim.Telemetry{sim.INTMD, sim.Pathwise, sim.Mirrors} {
-		all.Go(func() {
-			t.Run(string(telemetry), func(t *testing.T) {
-				r := simulate(t, burst, telemetry)
-				if telemetry == sim.Mirrors { // they carry no delays
-					testenv.Root(t)
-					r = simulate(t, blackhole, telemetry)
-					for i := range r.config.Nodes {
-						r.config.Nodes[i].Address = loopback(model.AddrOf(r.config.Nodes[i].Address)).IP()
-					}
-				}
-				d := deploy(t, servers, r, byte(1+i), patient)
-				d.play(t, r)
-				d.expectSameAsAnalyze(t, simulate(t, r.scenario, telemetry))
-			})
-		})
+	start := func(name string, test func(testing.TB)) {
+		all.Go(func() { t.Run(name, func(t *testing.T) { testenv.RealTime(t, test) }) })
 	}
-	all.Go(func() {
-		t.Run("ClickHouse and the analyzer are killed", func(t *testing.T) {
-			servers, r := clickhousetest.Start(t, 2), simulate(t, burst, sim.Pathwise)
-			d := deploy(t, servers, r, 4, patient)
-			var playing sync.WaitGroup
-			defer playing.Wait()
-			playing.Go(func() { d.play(t, r) })
-			eventually(t, "rows are stored", func() bool { return d.analyzer.status(t).History.Span != nil })
-			servers[1].Kill()
-			if code, body := d.analyzer.get(t, "flows", new(any)); code != http.StatusServiceUnavailable || !strings.Contains(body, servers[1].Host) {
-				t.Errorf("with a shard down, a question gave %d: %s", code, body)
-			}
-			servers[0].Kill()
-			playing.Wait()
-			servers[0].Restart(t)
-			servers[1].Restart(t)
-			eventually(t, "the alert has fired", func() bool { d.mu.Lock(); defer d.mu.Unlock(); return len(d.alerts) > 0 })
-			d.analyzer.kill()
-			d.analyzer = spawn(t, d.analyzer.args...)
-			d.expectSameAsAnalyze(t, r)
-		})
-	})
-	all.Go(func() {
-		t.Run("a collector is killed", func(t *testing.T) { testCollectorKilled(t, servers) })
-	})
+	for i, telemetry := range []sim.Telemetry{sim.INTMD, sim.Pathwise, sim.Mirrors} {
+		start(string(telemetry), func(t testing.TB) { testTelemetry(t, servers, telemetry, byte(1+i)) })
+	}
+	start("ClickHouse and the analyzer are killed", testClickHouseKilled)
+	start("a collector is killed", func(t testing.TB) { testCollectorKilled(t, servers) })
+	start("an alert is renewed while nothing is judged", func(t testing.TB) { testAlertRenewed(t, servers) })
 	all.Wait()
 }
 
-func testCollectorKilled(t *testing.T, servers []*clickhousetest.Server) {
+func testTelemetry(t testing.TB, servers []*clickhousetest.Server, telemetry sim.Telemetry, host byte) {
+	scenario := burst
+	if telemetry == sim.Mirrors { // they carry no delays
+		testenv.Root(t)
+		scenario = blackhole
+	}
+	r := simulate(t, scenario, telemetry)
+	for i := 0; telemetry == sim.Mirrors && i < len(r.config.Nodes); i++ {
+		r.config.Nodes[i].Address = loopback(model.AddrOf(r.config.Nodes[i].Address)).IP()
+	}
+	d := deploy(t, servers, r, host, patient)
+	d.play(t, r)
+	d.expectSameAsAnalyze(t, simulate(t, scenario, telemetry))
+}
+
+func testClickHouseKilled(t testing.TB) {
+	servers, r := clickhousetest.Start(t, 2), simulate(t, burst, sim.Pathwise)
+	d := deploy(t, servers, r, 4, patient)
+	var playing sync.WaitGroup
+	defer playing.Wait()
+	playing.Go(func() { d.play(t, r) })
+	eventually(t, "rows are stored", func() bool { return d.analyzer.status(t).History.Span != nil })
+	servers[1].Kill()
+	if code, body := d.analyzer.get(t, "flows", new(any)); code != http.StatusServiceUnavailable || !strings.Contains(body, servers[1].Host) {
+		t.Errorf("with a shard down, a question gave %d: %s", code, body)
+	}
+	servers[0].Kill()
+	playing.Wait()
+	servers[0].Restart(t)
+	servers[1].Restart(t)
+	d.awaitAlert(t)
+	d.analyzer.kill()
+	d.analyzer = spawn(t, d.analyzer.args...)
+	d.expectSameAsAnalyze(t, r)
+}
+
+// Alertmanager takes an alert that is not renewed for resolved.
+func testAlertRenewed(t testing.TB, servers []*clickhousetest.Server) {
+	var posted atomic.Bool
+	alertmanager := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { posted.Store(true) }))
+	t.Cleanup(alertmanager.Close)
+	d, file := newDesk(t, servers, nil, 0), filepath.Join(t.TempDir(), "hopsight.yaml")
+	now := model.TimeOf(time.Now())
+	check(t, d.store.PutIncident(model.Incident{ID: "1", Open: true, Span: model.Span{Start: now, End: now}, Cause: model.Loop, Breaches: []model.Breach{{SLO: "web"}}}))
+	check(t, d.store.Flush(t.Context()))
+	check(t, os.WriteFile(file, fmt.Appendf(nil, "alerts: {alertmanagers: [{url: %q}]}", alertmanager.URL), 0o600))
+	spawn(t, "--config", file, "--role", "analyzer", "--store", d.url)
+	eventually(t, "Alertmanager hears of it", posted.Load)
+}
+
+func testCollectorKilled(t testing.TB, servers []*clickhousetest.Server) {
 	r := simulate(t, strings.Replace(healthy, "duration: 6s", "duration: 14s", 1), sim.Pathwise)
 	d := deploy(t, servers, r, 5, "wait: 4s")
 	var playing sync.WaitGroup
+	defer playing.Wait()
 	playing.Go(func() { d.play(t, r) })
-	eventually(t, "rows are stored", func() bool { return d.analyzer.status(t).History.Span != nil })
-	time.Sleep(2 * time.Second)
+	eventually(t, "a window is judged", func() bool { s := d.analyzer.status(t); return len(s.SLOs) > 0 && s.SLOs[0].Windows > 0 })
 	d.collectors[1].kill()
 	killed := model.TimeOf(time.Now())
 	playing.Wait()
@@ -279,11 +308,13 @@ func testCollectorKilled(t *testing.T, servers []*clickhousetest.Server) {
 	if len(s.Incidents) > 0 || s.State != model.Unknown || !strings.Contains(fmt.Sprint(s.Warnings), "the collector b was missing") {
 		t.Errorf("the status is %s, with the warnings %q and the incidents\n%s", s.State, s.Warnings, gist(s.Incidents))
 	}
-	if !strings.Contains(fmt.Sprint(s.Telemetry.Problems), "The collector b is out, and the others have taken its share") {
-		t.Errorf("the problems are %q", s.Telemetry.Problems)
-	}
+	eventually(t, "the other has taken its share", func() bool {
+		_, body := d.analyzer.get(t, "doctor", new(any))
+		return strings.Contains(body, "The collector b is out, and the others have taken its share")
+	})
+	since, until := killed.UTC().Format(time.RFC3339Nano), killed.Add(2*time.Second).UTC().Format(time.RFC3339Nano)
 	var flows bytes.Buffer
-	if code := cli.Run(t.Context(), []string{"status", "--server", d.analyzer.url, "--since", killed.UTC().Format(time.RFC3339Nano)}, nil, &flows, &flows); code != 3 {
+	if code := cli.Run(t.Context(), []string{"status", "--server", d.analyzer.url, "--since", since, "--until", until}, nil, &flows, &flows); code != 3 {
 		t.Errorf("status exits with %d:\n%s", code, &flows)
 	}
 	check(t, d.collectors[0].Process.Signal(syscall.SIGTERM))

@@ -44,7 +44,7 @@ func check(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("it never came about that " + what)
 		}
@@ -53,16 +53,15 @@ func eventually(t testing.TB, what string, done func() bool) {
 
 // run is what a simulated network sent.
 type run struct {
-	scenario string
-	config   *config.Config
-	frames   []model.Frame
+	config *config.Config
+	frames []model.Frame
 }
 
 func simulate(t testing.TB, text string, telemetry sim.Telemetry) *run {
 	t.Helper()
 	sc, err := scenario.Parse("scenario", []byte(text))
 	check(t, err)
-	r := &run{scenario: text, config: sc.Config()}
+	r := &run{config: sc.Config()}
 	s, err := sim.New(sc, sim.Options{Seed: 1, Telemetry: telemetry, OnFrame: func(f *model.Frame) {
 		r.frames = append(r.frames, *f)
 		r.frames[len(r.frames)-1].Data = slices.Clone(f.Data)

@@ -5,7 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hopsight/hopsight/internal/cluster"
 	"github.com/hopsight/hopsight/internal/model"
+	"github.com/hopsight/hopsight/internal/query"
 )
 
 // expect checks the objective's present state, and that the findings have some text, or that there are none.
@@ -74,4 +76,18 @@ func testTwoAnalyzers(d *desk, r *run, at func(float64) model.Time) {
 	d.Analyzer = first
 	d.catchUp()
 	d.expect("if the first goes on", model.Met, "Another analyzer")
+}
+
+func testCounters(d *desk, r *run, at func(float64) model.Time) {
+	victims, others, _ := d.split(r)
+	d.restart()
+	for i, c := range []struct {
+		started       model.Time
+		received, sum uint64
+	}{{1, 100, 100}, {1, 150, 150}, {2, 10, 160}, {2, 20, 170}} {
+		check(d, cluster.Publish(d.Context(), others.Store, "others", query.State{Started: c.started, Intake: &query.Intake{Received: c.received}}))
+		if d.write(at(float64(3*i+3)), victims, others); d.State().Intake.Received != c.sum {
+			d.Errorf("after %+v the sum is %d", c, d.State().Intake.Received)
+		}
+	}
 }

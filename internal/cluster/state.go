@@ -47,13 +47,15 @@ func (a *Analyzer) hearCollectors(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all := Report{Intake: &query.Intake{}}
-	for _, key := range slices.Sorted(maps.Keys(notes)) {
-		var r Report
-		name := strings.TrimPrefix(key, reportPrefix)
-		if m := a.roster.members[name]; m != nil && json.Unmarshal([]byte(notes[key]), &r) == nil {
-			all.add(model.Printable(name), &r, m.Until >= a.clock)
+	latest := map[string]*Report{}
+	for key, text := range notes {
+		if name, r := strings.TrimPrefix(key, reportPrefix), new(Report); a.roster.members[name] != nil && json.Unmarshal([]byte(text), r) == nil {
+			latest[name] = r
 		}
+	}
+	all := a.reports.replace(latest)
+	for _, name := range slices.Sorted(maps.Keys(latest)) {
+		all.add(model.Printable(name), latest[name], a.roster.members[name].Until >= a.clock)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

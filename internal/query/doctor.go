@@ -68,7 +68,7 @@ func (a *asking) examine(only *filter.Expr) *Doctor {
 		d.Senders = d.Senders[:maxSenders]
 		a.truncate(maxSenders, "senders")
 	}
-	if len(d.Senders) == 0 && a.info.Span == (model.Span{}) {
+	if len(d.Senders) == 0 && a.info.Span == (model.Span{}) && !s.Forwarding {
 		d.Findings = append(d.Findings, a.nothingArrived())
 	}
 	if s.Intake != nil {

@@ -30,6 +30,8 @@ type State struct {
 	// why the present is one, or is empty.
 	Gaps  []Gap
 	Doubt string
+	// Forwarding says that telemetry has come, and was passed on to other collectors.
+	Forwarding bool
 	// NotReady says why the collector cannot take reports yet, or is empty.
 	NotReady string
 }

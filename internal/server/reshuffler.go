@@ -116,7 +116,7 @@ func (r *reshuffler) state() query.State {
 			in.Rejected[reason] = n
 		}
 	}
-	state := query.State{Live: true, Now: r.receiver.Clock.Now(), Started: r.started, Intake: in}
+	state := query.State{Live: true, Now: r.receiver.Clock.Now(), Started: r.started, Intake: in, Forwarding: in.Used > 0}
 	for _, m := range r.out.Members() {
 		f := query.Finding{Problem: fmt.Sprintf("The collector at %s answers, and has been sent %s.", m.Name, model.Plural(m.Items, "record")), Harmless: true}
 		if !m.Alive {
