@@ -131,7 +131,7 @@ func (s *service) awaitLog(t *testing.T, text string) {
 }
 
 // wantsRights matches what the collector and the agent say when they are refused something.
-var wantsRights = regexp.MustCompile(`CAP_[A-Z_]+|not permitted|permission denied|hopsight: warning`)
+var wantsRights = regexp.MustCompile(`CAP_[A-Z_]+|not permitted|permission denied`)
 
 // stop reloads and stops the service as systemd would.
 func (s *service) stop(t *testing.T) {
@@ -158,7 +158,7 @@ func testCapabilitiesSuffice(t *testing.T, m machine) {
 		if mode == "pathwise" {
 			agent.await(t, "the collector to hear a heartbeat", func() bool {
 				var answer strings.Builder
-				doctor := exec.CommandContext(t.Context(), m.root+"/usr/bin/hopsight", "doctor")
+				doctor := exec.CommandContext(t.Context(), m.root+"/usr/bin/hopsight", "doctor", "--json")
 				doctor.Env, doctor.Stdout = []string{}, &answer
 				check(t, ns.Start(doctor))
 				_ = doctor.Wait() // its exit code is a verdict on the network

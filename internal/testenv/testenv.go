@@ -3,10 +3,12 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 )
 
@@ -29,11 +31,21 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Root requires root on Linux.
+// Root requires root on Linux, with the rights to make networks that a plain container withholds.
 func Root(t testing.TB) {
 	t.Helper()
 	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
 		Missing(t, "needs root on Linux")
+	}
+	const needed = 1<<12 | 1<<21 // CAP_NET_ADMIN and CAP_SYS_ADMIN
+	var held uint64
+	status, err := os.ReadFile("/proc/self/status")
+	if err == nil {
+		_, rest, _ := strings.Cut(string(status), "CapEff:")
+		_, err = fmt.Sscanf(rest, "%x", &held)
+	}
+	if err != nil || held&needed != needed {
+		Missing(t, "needs root with CAP_NET_ADMIN and CAP_SYS_ADMIN, as in a privileged container")
 	}
 }
 
