@@ -129,6 +129,8 @@ func TestOnCallLoop(t *testing.T) {
 	o.expect(0, "loops", "STOPPED Packets last went round spine1 > leaf4 > spine1")
 	o.expect(0, "loops --until +6s --to db", "ONGOING Packets were still going round")
 	o.expect(0, "loops --to search", "NONE")
+	o.expect(0, "ecmp leaf3", "EVEN The busiest") // the link that leads into the loop is not idle
+	o.expect(0, "ecmp leaf4", "No traffic was seen to go on")
 	o.expect(0, "loops port 9", "UNKNOWN")
 }
 
@@ -139,6 +141,7 @@ func TestOnCallSilentLoss(t *testing.T) {
 func TestOnCallCountedTelemetry(t *testing.T) {
 	o := newOnCall(t, "blackhole", "pathwise")
 	o.expect(0, "drops host storage", "towards leaf3: inferred", "not by flow")
+	o.expect(0, "ecmp leaf3", "EVEN The busiest")
 	o.expect(0, "drops host search", "No drop")
 	o.expect(0, "trace host db", "totals of each path", "spine1")
 }

@@ -47,7 +47,7 @@ type LinkGroup struct {
 	Behind []Excess `json:"behind"`
 }
 
-// GroupLink is one link's part of its group's monitored traffic.
+// GroupLink is one link's part of the monitored traffic offered to its group.
 type GroupLink struct {
 	At    model.PlaceLabel `json:"at"`
 	Bps   float64          `json:"bps"`
@@ -71,6 +71,8 @@ type tilt struct {
 	busiest int
 	// ratio is the busiest link's share over its fair share, and doubt how far sampling could have moved that.
 	ratio, doubt float64
+	// excess is the bytes that it took beyond its share.
+	excess float64
 }
 
 func (t tilt) uneven() bool { return t.ratio >= unevenAt && t.ratio-1 > t.doubt }
@@ -96,7 +98,7 @@ func (g *ecmpGroup) tilt(fair []float64, from, to int) tilt {
 	t := tilt{doubt: math.Inf(1)}
 	for k := range bytes {
 		if ratio := bytes[k] / total / fair[k]; total > 0 && ratio > t.ratio {
-			t = tilt{k, ratio, chanceSigmas * math.Sqrt((1-fair[k])/fair[k]/samples)}
+			t = tilt{k, ratio, chanceSigmas * math.Sqrt((1-fair[k])/fair[k]/samples), bytes[k] - fair[k]*total}
 		}
 	}
 	return t
@@ -151,7 +153,9 @@ func (a *asking) ecmp() *ECMP {
 		tilts[g] = g.tilt(fair, from, to)
 	}
 	rank := func(g *ecmpGroup) int { return slices.Index([]string{"uneven", "unknown", "even"}, tilts[g].state()) }
-	slices.SortStableFunc(found, func(g, h *ecmpGroup) int { return cmp.Or(rank(g)-rank(h), cmp.Compare(tilts[h].ratio, tilts[g].ratio)) })
+	slices.SortStableFunc(found, func(g, h *ecmpGroup) int {
+		return cmp.Or(rank(g)-rank(h), cmp.Compare(tilts[h].excess, tilts[g].excess))
+	})
 	if len(found) > mostGroups && tilts[found[mostGroups]].uneven() {
 		a.truncate(mostGroups, "uneven groups of links")
 	}
@@ -204,7 +208,7 @@ func (a *asking) usageOf(s *spread, g *ecmpGroup, span model.Span) usage {
 			return
 		}
 		if n := bytes.at(a, use{k, r.Flow}, "flows"); n != nil {
-			*n += float64(r.Bytes) * partIn(r.Span, span)
+			*n += float64(r.Bytes+r.LostBytes) * partIn(r.Span, span)
 		}
 	})
 	u := make(usage, len(g.links))

@@ -15,6 +15,13 @@ const ecmpSteps = 30
 // load is what one link took in each step. Samples are the packets that were really seen.
 type load [ecmpSteps]struct{ bytes, samples float64 }
 
+func (l *load) add(more *load) {
+	for i := 0; more != nil && i < ecmpSteps; i++ {
+		l[i].bytes += more[i].bytes
+		l[i].samples += more[i].samples
+	}
+}
+
 // ecmpGroup is links of one node that lead equally far to the same exits.
 type ecmpGroup struct {
 	links []model.Place
@@ -28,6 +35,8 @@ type spread struct {
 	step time.Duration
 	// loads is by link, exit and how many hops were left.
 	loads groups[wayOut, load]
+	// strays is, by link, the packets whose path breaks off after it. Left out, a black hole would look like an idle link.
+	strays groups[model.Place, load]
 	// distance is the fewest hops seen from a node to an exit.
 	distance groups[[2]model.Node, int]
 	// neighbours has, for each node, a link to each node next to it, whichever way traffic went.
@@ -43,7 +52,7 @@ type wayOut struct {
 // wayOf returns how a path leaves its ith node, if it is whole and goes on from there.
 func wayOf(path *model.Path, i int) (wayOut, bool) {
 	last := len(path.Steps) - 1
-	if i < 0 || i == last || path.Partial || !path.Resolved() {
+	if i < 0 || path.Steps[i].Node == path.Steps[last].Node || path.Partial || !path.Resolved() {
 		return wayOut{}, false
 	}
 	return wayOut{path.Place(i), path.Steps[last].Node, last - i}, true
@@ -57,11 +66,17 @@ func (a *asking) asksAbout(node model.Node) bool {
 func (a *asking) findSpread() *spread {
 	span := a.observed(a.span)
 	s := &spread{span: span, step: max(time.Second, (span.Duration()/ecmpSteps).Truncate(time.Second)+time.Second),
-		loads: groups[wayOut, load]{}, distance: groups[[2]model.Node, int]{}, neighbours: groups[model.Node, map[model.Node]model.Place]{}}
+		loads: groups[wayOut, load]{}, strays: groups[model.Place, load]{},
+		distance: groups[[2]model.Node, int]{}, neighbours: groups[model.Node, map[model.Node]model.Place]{}}
 	q, learnt := a.selection(), map[uint64]bool{}
 	q.Place, q.Skip = model.Place{}, store.Delays|store.Hops // other nodes' traffic shows the links that stand idle
 	scan(a, a.store.Flows, q, func(r *model.FlowRow) {
 		if r.Path.Partial || !r.Path.Resolved() {
+			for i, step := range r.Path.Steps {
+				if a.asksAbout(step.Node) && r.Path.Index(model.Place{Node: step.Node, Port: model.NoPort}) == i {
+					s.add(a, s.strays.at(a, r.Path.Place(i).Key(), "links"), r)
+				}
+			}
 			return
 		}
 		if !learnt[r.Path.ID] {
@@ -71,22 +86,22 @@ func (a *asking) findSpread() *spread {
 		}
 		for i, step := range r.Path.Steps {
 			if way, ok := wayOf(r.Path, i); ok && a.asksAbout(step.Node) {
-				s.add(a, way, r)
+				s.add(a, s.loads.at(a, way, "ways out of a node"), r)
 			}
 		}
 	})
 	return s
 }
 
-func (s *spread) add(a *asking, way wayOut, r *model.FlowRow) {
-	samples := float64(r.Packets)
+// add counts what was offered, since packets lost further on were shared out too.
+func (s *spread) add(a *asking, l *load, r *model.FlowRow) {
+	samples := float64(r.Packets + r.Lost)
 	if r.Sampling == model.Sampled {
 		samples /= float64(max(a.names.Mirrors.Sample, 1))
 	}
-	l := s.loads.at(a, way, "ways out of a node")
 	for i := max(int(r.Start.Sub(s.span.Start)/s.step), 0); l != nil && i < ecmpSteps && s.steps(i, i).Start < r.End; i++ {
 		part := partIn(r.Span, s.steps(i, i+1))
-		l[i].bytes += part * float64(r.Bytes)
+		l[i].bytes += part * float64(r.Bytes+r.LostBytes)
 		l[i].samples += part * samples
 	}
 }
@@ -181,12 +196,9 @@ func (s *spread) groupsOf(node model.Node, ways []wayOut) []*ecmpGroup {
 		g := all[i]
 		g.exits = append(g.exits, exit)
 		for k, link := range g.links {
-			if l := s.loads[wayOut{link, exit, valueOf(s.distance[[2]model.Node{node, exit}])}]; l != nil {
-				for step := range l {
-					g.loads[k][step].bytes += l[step].bytes
-					g.loads[k][step].samples += l[step].samples
-				}
-			}
+			g.loads[k].add(s.loads[wayOut{link, exit, valueOf(s.distance[[2]model.Node{node, exit}])}])
+			g.loads[k].add(s.strays[link.Key()])
+			delete(s.strays, link.Key()) // their exit is not known, so the widest group takes them
 		}
 	}
 	return all
