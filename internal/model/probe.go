@@ -24,6 +24,8 @@ type ProbeCopy struct {
 	Received uint64 `json:"received"`
 	// All those that its sequence numbers show to be lost.
 	Lost uint64 `json:"lost"`
+	// False if the session has no sequence numbers, so that lost says nothing.
+	Numbered bool `json:"numbered"`
 }
 
 // ProbeResult is what a run of probes showed.

@@ -19,7 +19,7 @@ const (
 	// orderLife leaves room under [order.MaxLife] for clocks that run at different rates.
 	orderLife = order.MaxLife / 2
 	patience  = time.Second
-	tries     = 3
+	tries     = 5
 )
 
 // agents holds a command's dealings with agents.

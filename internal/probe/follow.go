@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ type Target struct {
 	First *config.Node
 	// Next is the node after the suspected place, and End the flow's last. Each may be unknown.
 	Next, End model.Node
+
+	// suspect is the node before Next.
+	suspect model.Node
 }
 
 // The ends of a [Path].
@@ -32,6 +36,8 @@ const (
 // fates sorts a flow's probes by how they ended.
 type fates struct {
 	through, looped, short []trip
+	// unseen is how many no node copied.
+	unseen int
 	// known is false if there is no telling a probe that got through from one that did not.
 	known bool
 }
@@ -64,13 +70,14 @@ func (p *Prober) gotThrough(t trip, flow model.Flow, end model.Node) bool {
 	case last.Wraps > 0:
 		return last.node == end && p.agentOf(end) == nil && last.Wraps == 1 // it was sent to the last switch itself
 	case last.Egress && p.agentOf(last.node) != nil:
-		return true
+		// Any other edge port may lead to switches, and on to the flow's end.
+		return !end.Known() || t.visits(end) || slices.ContainsFunc(p.agentOf(last.node).Sinks, func(own netip.Prefix) bool { return own.Contains(flow.Dst.IP()) })
 	case t.loop() != nil:
 		return false
 	case p.agentOf(end) != nil && p.Home(flow.Dst) == end:
 		return false
 	}
-	return slices.Contains(t.nodes(), end)
+	return t.visits(end)
 }
 
 func (p *Prober) paths(f *fates) (paths []Path) {
@@ -103,6 +110,7 @@ func (p *Prober) follow(ctx context.Context, t *Target, count int) (*Report, *fa
 		return nil, nil, nil, err
 	}
 	f := p.fates(t, o.trips[0])
+	f.unseen = count - f.total()
 	r := &Report{State: Unknown, Paths: p.paths(&f)}
 	r.Flow, r.At, r.Probes = t.Flow.Label(p.Config), p.place(t.Route[0].ID, model.Node{}), uint32(f.total())
 	return r, &f, o, nil
@@ -119,10 +127,29 @@ func (p *Prober) conclude(r *Report, t *Target, f *fates) bool {
 		cycle := f.looped[slices.IndexFunc(f.looped, func(t trip) bool { return name(t) == usual })].loop()
 		r.State, r.Finding, r.Failed, r.At = Faulty, model.Loop, uint32(len(f.looped)), p.place(cycle[len(cycle)-1], cycle[0])
 		r.Verdict = fmt.Sprintf("There is a loop now: %d of %s went round %s -> %s.", len(f.looped), model.Plural(f.total(), "probe"), usual, p.name(cycle[0]))
+		if len(cycle) == 1 {
+			r.At = p.place(cycle[0], model.Node{})
+			r.Verdict += " The other nodes of the loop do not mirror."
+		}
 	default:
 		return false
 	}
 	return true
+}
+
+// allThrough gives a verdict on probes of which none was seen to stop. One that
+// no node copied never set out, unless the first node makes no copies.
+func (p *Prober) allThrough(r *Report, t *Target, f *fates, verdict string) {
+	first := t.Route[0].ID
+	switch {
+	case f.unseen > 0 && 2*tally(f.through, func(one trip) bool { return one.visits(first) }) < len(f.through):
+		r.Verdict = fmt.Sprintf("Cannot tell: %d of %s got through. No node copied the rest, and %s does not copy probes, so they may have been lost after it.",
+			f.total(), model.Plural(f.total()+f.unseen, "probe"), p.name(first))
+	case f.unseen > f.total():
+		r.Verdict = fmt.Sprintf("Cannot tell: %d of %s got through, but no node copied the rest. Try a lower --rate.", f.total(), model.Plural(f.total()+f.unseen, "probe"))
+	default:
+		r.State, r.Verdict = Healthy, verdict
+	}
 }
 
 func lastNode(t trip) model.Node { return t[len(t)-1].node }
@@ -136,7 +163,7 @@ func (p *Prober) Send(ctx context.Context, t Target) (*Report, error) {
 		return p.finish(r, err)
 	}
 	if len(f.short) == 0 {
-		r.State, r.Verdict = Healthy, fmt.Sprintf("%d of %s got through, by %s.", f.total(), model.Plural(f.total(), "probe"), way(r.Paths[0]))
+		p.allThrough(r, &t, f, fmt.Sprintf("%d of %s got through, by %s.", f.total(), model.Plural(f.total()+f.unseen, "probe"), way(r.Paths[0])))
 		return p.finish(r, nil)
 	}
 	at, count := commonest(f.short, lastNode)

@@ -34,6 +34,9 @@ type Link struct {
 	late  int
 }
 
+// timed reports whether enough probes came back for their median to mean something.
+func (l *Link) timed() bool { return l.Timed >= min(few, l.Probes) }
+
 // Bounce times the round trip between two neighbours. It is slow from a limit up.
 func (p *Prober) Bounce(ctx context.Context, from, to *config.Node, limit time.Duration) (*Report, error) {
 	if from.ID == to.ID {
@@ -89,20 +92,26 @@ func (p *Prober) bounce(ctx context.Context, r *Report, path []*config.Node, lim
 	for i, b := range batches {
 		r.Links = append(r.Links, p.timeLink(b, o.trips[i], limit))
 	}
-	worst := slices.MaxFunc(r.Links, func(a, b Link) int { return cmp.Compare(a.Median, b.Median) })
+	worst := slices.MaxFunc(r.Links, func(a, b Link) int {
+		return cmp.Or(cmp.Compare(min(a.Timed, few), min(b.Timed, few)), cmp.Compare(a.Median, b.Median))
+	})
 	r.At, r.Probes, r.Failed = worst.place, uint32(worst.Timed), uint32(worst.late)
 	figures := fmt.Sprintf("%s there and back (the median of %s)", model.FormatDuration(worst.Median), model.Plural(worst.Timed, "probe"))
-	switch untimed := slices.IndexFunc(r.Links, func(l Link) bool { return l.Timed == 0 }); {
+	switch untimed := slices.IndexFunc(r.Links, func(l Link) bool { return !l.timed() }); {
 	case worst.Slow:
 		r.State, r.Finding = Faulty, model.SlowHop
 		r.Verdict = fmt.Sprintf("The link between %s and %s is slow: %s.", worst.From, worst.To, figures)
 	case untimed >= 0:
 		l := r.Links[untimed]
 		r.State, r.At = Unknown, l.place
-		r.Verdict = fmt.Sprintf("Cannot tell: no probe went straight from %s to %s and back. They may not be neighbours, or the link may be down.", l.From, l.To)
+		r.Verdict = fmt.Sprintf("Cannot tell: %d of %s went straight from %s to %s and back. They may not be neighbours, or the link may be down.",
+			l.Timed, model.Plural(l.Probes, "probe"), l.From, l.To)
 	default:
 		r.State = Healthy
-		r.Verdict = fmt.Sprintf("No link takes %s or more. The slowest is between %s and %s: %s.", model.FormatDuration(limit), worst.From, worst.To, figures)
+		r.Verdict = fmt.Sprintf("No link usually takes %s or more. The slowest is between %s and %s: %s.", model.FormatDuration(limit), worst.From, worst.To, figures)
+		if l := slices.MaxFunc(r.Links, func(a, b Link) int { return a.late - b.late }); l.late > 0 {
+			r.Verdict += fmt.Sprintf(" But %d of %d between %s and %s did, and took up to %s.", l.late, l.Timed, l.From, l.To, model.FormatDuration(l.Most))
+		}
 	}
 	return nil
 }
@@ -120,7 +129,7 @@ func (p *Prober) timeLink(b batch, trips []trip, limit time.Duration) Link {
 	}
 	if slices.Sort(times); len(times) > 0 {
 		l.Timed, l.Least, l.Median, l.Most = len(times), times[0], times[(len(times)-1)/2], times[len(times)-1]
-		l.Slow = l.Median >= limit
+		l.Slow = l.Median >= limit && l.timed()
 	}
 	return l
 }

@@ -85,6 +85,9 @@ type Report struct {
 	Sent  int      `json:"sent"`
 	Paths []Path   `json:"paths,omitempty"`
 	Links []Link   `json:"links,omitempty"`
+
+	// wrapped says that the node that was to unwrap the probes may be all that stopped them.
+	wrapped bool
 }
 
 // Path is a way that some probes went.

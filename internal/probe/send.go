@@ -220,15 +220,15 @@ func dialTunnel(to netip.Addr, proto, dscp uint8) (net.Conn, error) {
 	return socket, nil
 }
 
-// gather reads copies until none has come for a while.
+// gather reads copies until none has come for a while. It counts polls and not
+// time, since time in which this machine or the collector stood still shows nothing.
 func (p *Prober) gather(ctx context.Context, run uint64) (copies []model.ProbeCopy, err error) {
-	for last := time.Now(); ; {
+	for quiet := time.Duration(0); quiet < cmp.Or(p.Wait, defaultWait); {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-time.After(pollPeriod):
 		}
-		asked := time.Now()
 		more, err := p.Collector.Copies(ctx, run, len(copies))
 		switch {
 		case err != nil:
@@ -236,9 +236,10 @@ func (p *Prober) gather(ctx context.Context, run uint64) (copies []model.ProbeCo
 		case more.Full:
 			return nil, errors.New("the probes made more copies than the collector keeps: lower --count")
 		case len(more.Copies) > 0:
-			copies, last = append(copies, more.Copies...), time.Now()
-		case asked.Sub(last) >= cmp.Or(p.Wait, defaultWait):
-			return copies, nil
+			copies, quiet = append(copies, more.Copies...), 0
+		default:
+			quiet += pollPeriod
 		}
 	}
+	return copies, nil
 }

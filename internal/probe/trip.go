@@ -40,6 +40,9 @@ func (t trip) nodes() (nodes []model.Node) {
 func (t trip) loop() []model.Node {
 	bare := slices.DeleteFunc(slices.Clone(t), func(s sighting) bool { return s.Wraps > 0 }).nodes()
 	last := len(bare) - 1
+	if t.revisits() {
+		return bare[last:]
+	}
 	for i := last - 1; i > 0; i-- {
 		if bare[i] == bare[last] && bare[i-1] == bare[last-1] {
 			cycle := bare[i:last]
@@ -50,11 +53,43 @@ func (t trip) loop() []model.Node {
 	return nil
 }
 
+// revisits reports whether the last node saw the probe a third time with no other
+// seeing it between, as it does in a loop whose other nodes do not mirror.
+func (t trip) revisits() bool {
+	const twoLaps = 4 // of TTL
+	end := t[len(t)-1]
+	for _, s := range slices.Backward(t) {
+		if s.node != end.node || s.Wraps > 0 {
+			break
+		}
+		if s.TTL-end.TTL >= twoLaps {
+			return true
+		}
+	}
+	return false
+}
+
+func (t trip) visits(node model.Node) bool {
+	return slices.ContainsFunc(t, func(s sighting) bool { return s.node == node })
+}
+
+// stillWrapped reports whether the probe was never seen as a packet of its flow.
+func (t trip) stillWrapped() bool { return t[len(t)-1].Wraps > 0 }
+
+func tally(trips []trip, is func(trip) bool) (n int) {
+	for _, t := range trips {
+		if is(t) {
+			n++
+		}
+	}
+	return n
+}
+
 // outcome is what one step saw.
 type outcome struct {
 	// trips has each batch's probes that some node saw. The others may never have set out.
 	trips [][]trip
-	// copyLoss is the share of each node's copies that were lost meanwhile.
+	// copyLoss is the share of each node's copies that were lost meanwhile, if it numbers them.
 	copyLoss map[model.Node]float64
 }
 
@@ -81,8 +116,9 @@ func (p *Prober) sort(batches []batch, owners []int, copies []model.ProbeCopy) *
 	}
 	o := &outcome{trips: make([][]trip, len(batches)), copyLoss: map[model.Node]float64{}}
 	for node, c := range last {
-		if before := first[node]; c.Lost > before.Lost && c.Received >= before.Received {
-			o.copyLoss[node] = float64(c.Lost-before.Lost) / float64(c.Lost-before.Lost+c.Received-before.Received)
+		if before := first[node]; c.Numbered {
+			lost, received := c.Lost-min(before.Lost, c.Lost), c.Received-min(before.Received, c.Received)
+			o.copyLoss[node] = float64(lost) / float64(max(lost+received, 1))
 		}
 	}
 	// A node lowers the TTL between its two copies, so its egress copy comes before the next one's ingress.

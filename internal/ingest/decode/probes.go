@@ -30,7 +30,7 @@ func (d *Decoder) sightProbe(s *sender, h *mirror.Header) {
 	}
 	c := model.ProbeCopy{
 		Time: d.in.time, From: d.in.from.String(), Index: found.Index, Wraps: found.Wraps, TTL: outer.TTL, Egress: h.Egress,
-		Received: s.records, Lost: s.lost,
+		Received: s.records, Lost: s.lost, Numbered: s.counts,
 	}
 	if ticks := [...]time.Duration{100 * time.Microsecond, 100}; h.Kind == mirror.ERSPAN3 && int(h.Granularity) < len(ticks) && h.Timestamp != 0 {
 		c.Clock, c.Tick = h.Timestamp, ticks[h.Granularity]
