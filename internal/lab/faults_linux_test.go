@@ -84,7 +84,7 @@ func newBench(t *testing.T, kind Telemetry) *bench {
 		return nil
 	}))
 	// Faults must find a flow behind its tag.
-	for deadline := time.Now().Add(20 * time.Second); b.lab.agents[0].Stats().Tagged == 0; b.send(connectionCount) {
+	for deadline := time.Now().Add(time.Minute); b.lab.agents[0].Stats().Tagged < connectionCount; b.send(connectionCount) {
 		if time.Now().After(deadline) {
 			t.Fatal("the source does not tag")
 		}
@@ -103,16 +103,16 @@ func (b *bench) send(sure int) map[int]arrival {
 			b.must(err)
 		}
 	}
-	for data := make([]byte, 1); len(got) < connectionCount; {
-		wait := 10 * time.Second
-		if len(got) >= sure {
-			wait = 200 * time.Millisecond
-		}
+	// Waits are counted and not timed, so that a stall of this process is not taken for silence.
+	const wait, briefly, long = 20 * time.Millisecond, 10, 1500
+	for data, waits := make([]byte, 1), 0; len(got) < connectionCount && waits < long && (len(got) < sure || waits < briefly); {
 		b.must(b.in.SetReadDeadline(time.Now().Add(wait)))
 		_, control, from, err := b.in.ReadFrom(data)
 		if err != nil {
-			break
+			waits++
+			continue
 		}
+		waits = 0
 		if data[0] == b.round {
 			got[from.(*net.UDPAddr).Port] = arrival{control.TTL, time.Since(start)}
 		}
