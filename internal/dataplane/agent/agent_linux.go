@@ -18,7 +18,8 @@ import (
 const (
 	tickPeriod   = 20 * time.Millisecond
 	reviewPeriod = time.Second
-	// heartbeatLife is how long the programs go on tagging after the process has died.
+	// heartbeatLife is how long the programs go on tagging after the process has
+	// died or stalled, unless leases are longer.
 	heartbeatLife = 2 * time.Second
 )
 
@@ -30,6 +31,7 @@ type Agent struct {
 	tracer   link.Link
 	reporter *reporter
 	ports    atomic.Pointer[[]port]
+	life     atomic.Int64 // of a heartbeat
 	stop     chan struct{}
 	running  sync.WaitGroup
 
@@ -39,7 +41,7 @@ type Agent struct {
 	answer  netip.Addr
 	rules   ruleTables
 	devices portTable
-	leases  *leases // nil until a mode needs it
+	trials  *trials // nil until a mode needs it
 	// These two are nil until mirrors mode needs them.
 	mirrorer *mirrorer
 	orders   *orders
@@ -100,6 +102,11 @@ func (a *Agent) start(p *policy) (err error) {
 	if merging := a.host.merging(*a.ports.Load(), func(*port) bool { return false }); p.mirrors() && len(merging) > 0 {
 		a.options.Warn("TCP that GRO merges is not mirrored, and can read as loss: turn GRO and LRO off on " + strings.Join(merging, ", "))
 	}
+	for _, port := range *a.ports.Load() {
+		if err := a.host.hiddenPrograms(port.device); err != nil {
+			a.options.Warn(err.Error())
+		}
+	}
 	a.tick()
 	return nil
 }
@@ -133,7 +140,7 @@ func (a *Agent) every(work func() time.Duration) {
 }
 
 func (a *Agent) tick() time.Duration {
-	_ = a.programs.AliveUntil.Set(uint64(monotonic() + int64(heartbeatLife)))
+	_ = a.programs.AliveUntil.Set(uint64(monotonic() + a.life.Load()))
 	a.reporter.tick()
 	return tickPeriod
 }
@@ -148,16 +155,17 @@ func (a *Agent) apply(p *policy) error {
 	if !answer.IsValid() && p.hasRemoteSinks() {
 		return errNoAnswerAddress
 	}
-	if p.tags() && a.leases == nil {
-		if a.leases, err = startLeases(a.host, a.programs, p.agent.UDPPort); err != nil {
+	if p.tags() && a.trials == nil {
+		if a.trials, err = startTrials(a.host, a.programs, p); err != nil {
 			return err
 		}
 	}
 	if err := a.applyMirrors(p); err != nil {
 		return err
 	}
-	if a.leases != nil {
-		a.leases.timeout.Store(int64(p.agent.AckTimeout))
+	a.life.Store(int64(max(heartbeatLife, p.agent.AckTimeout)))
+	if a.trials != nil {
+		a.trials.timeout.Store(int64(p.agent.AckTimeout))
 	}
 	for _, port := range ports {
 		p.registers.AllowFor(port.Speed)
@@ -190,8 +198,7 @@ func (a *Agent) install(ports []port, whole bool) error {
 	return a.tapPorts(ports)
 }
 
-// review follows changes to the devices, such as a new MTU, qdisc or ifindex,
-// and clears away what has run out.
+// review follows changes to the devices, such as a new MTU, qdisc or ifindex.
 func (a *Agent) review() time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -200,9 +207,6 @@ func (a *Agent) review() time.Duration {
 	if answer := a.host.answerAddress(a.policy, ports); answer != a.answer || a.rules.lingers {
 		a.answer = answer
 		err = errors.Join(err, a.rules.write(a.policy, a.host.inode, answer, time.Now()))
-	}
-	if a.leases != nil {
-		a.leases.sweep(monotonic())
 	}
 	if err == nil {
 		a.trouble = ""
@@ -287,8 +291,8 @@ func (a *Agent) release() {
 	if a.tracer != nil {
 		_ = a.tracer.Close()
 	}
-	if a.leases != nil {
-		a.leases.close()
+	if a.trials != nil {
+		a.trials.close()
 	}
 	if a.reporter != nil {
 		a.reporter.close()

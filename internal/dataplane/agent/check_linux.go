@@ -186,6 +186,10 @@ func (c *checker) checkTagging(p *policy, ports []port) {
 		default:
 			c.add(Limited, subject, remedy, "%d leaves packets over %d bytes unmeasured", port.Mtu, port.Mtu-pathwise.Overhead)
 		}
+		if port.Filtered != 0 && len(p.node.Sinks) > 0 {
+			c.add(Limited, port.name+" filters", "attach them by tcx, or take them off",
+				"tc filters at its ingress make the sink count packets as they arrive, so its own queues and drops do not count against flows")
+		}
 		if port.queue == nil && p.hasRemoteSinks() {
 			c.checkGSO(&port, ports)
 		}

@@ -21,6 +21,16 @@ type collector struct {
 	datagrams []model.Frame
 }
 
+// closeUp makes the datagrams so far arrive together, so that a node which the machine keeps
+// waiting is not too late with its postcards to have them joined.
+func (c *collector) closeUp() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.datagrams {
+		c.datagrams[i].Time = c.datagrams[0].Time.Add(time.Duration(i) * time.Microsecond)
+	}
+}
+
 func (c *collector) receive(payload []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

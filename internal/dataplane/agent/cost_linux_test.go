@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -27,8 +28,19 @@ func timedRig(b *testing.B, node, mode string) *rig {
 	}
 	r.must(r.ns.Forward(), r.ns.AddAddress("port1peer", netip.MustParsePrefix("10.3.0.2/16")))
 	r.write()
-	r.lease(sink4)
 	return r
+}
+
+// leaseLane gives a frame's lane a lease of its own, as a flow in full swing has.
+func (r *rig) leaseLane(frame []byte) {
+	r.policy.trialRate = trialRate
+	r.write()
+	r.pass(frame, entering)
+	var lane uint64
+	var lease kernel.AgentLease
+	renew(&lease, &kernel.AgentSentTrial{Length: math.MaxUint16}, math.MaxInt64)
+	r.must(r.Paces.NextKey(nil, &lane))
+	r.must(r.Leases.Put(lane, &lease))
 }
 
 // alternate returns a program that gives a frame to small while it has its
@@ -78,6 +90,9 @@ func BenchmarkRoles(b *testing.B) {
 		b.Run(mode, func(b *testing.B) {
 			source, transit, sink := timedRig(b, "1", mode), timedRig(b, "2", mode), timedRig(b, "3", mode)
 			frame, empty := makeFrame(rand.New(rand.NewPCG(1, 1)), false, packet.ProtoUDP, 443, 1008), program(b)
+			if mode != "postcards" {
+				source.leaseLane(frame)
+			}
 			inAndOut := alternate(b, len(frame), source.out, sink.in)
 			sourceAlone := alternate(b, len(frame), source.out, undo(b, frame))
 			var rings []*ring

@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -11,10 +12,10 @@ import (
 func TestNothingIsTaggedWithoutASink(t *testing.T) {
 	t.Parallel()
 	n := newNetwork(t)
-	source, s := n.start(domain{settings: "ack_timeout: 100ms"}, "r1")[0], n.stream(b4)
+	source, s := n.start(domain{}, "r1")[0], n.stream(b4)
 	n.eventually("some trials have failed", func() bool {
 		s.send(1, 500)
-		return source.Stats().TrialsSent >= 5
+		return source.Stats().TrialsSent >= 3
 	})
 	s.allArrive()
 	if stats := source.Stats(); stats.Tagged > 0 || stats.Untagged.Unacknowledged != s.sent {
@@ -32,12 +33,44 @@ func TestASourceStopsWithinThreeSecondsOfLosingItsSink(t *testing.T) {
 	for until := time.Now().Add(3 * time.Second); time.Now().Before(until); time.Sleep(20 * time.Millisecond) {
 		s.send(1, 500)
 	}
-	s.sent = s.received.Load()
 	tagged := source.Stats().Tagged
+	s.forgetLosses()
 	s.send(10, 500)
 	s.allArrive()
 	if source.Stats().Tagged != tagged {
 		t.Error("the source still tags")
+	}
+}
+
+// Half of the flows go round the sink, by a hash of their ports.
+func TestOnlyFlowsWhosePathReachesTheSinkAreTagged(t *testing.T) {
+	for _, to := range []netip.Addr{b4, b6} {
+		t.Run(to.String(), func(t *testing.T) {
+			t.Parallel()
+			n, v6 := newNetwork(t), to.Is6()
+			family := map[bool]string{false: "net/ipv4/", true: "net/ipv6/"}[v6]
+			n.must(n.r2.Sysctl(family+"fib_multipath_hash_policy", "3"), n.r2.Sysctl(family+"fib_multipath_hash_fields", "0x37"))
+			n.run(n.r2, fmt.Sprintf("ip route replace %s nexthop via %s nexthop via %s", address(3, 0, v6), address(2, 2, v6).Addr(), address(4, 2, v6).Addr()))
+			agents := n.start(domain{}, "r1", "r3")
+			const flows = 40
+			var streams []*stream
+			for i := range uint16(flows) {
+				streams = append(streams, n.streamTo(netip.AddrPortFrom(to, 9000+i)))
+			}
+			n.eventually("some flows are tagged, and others have been tried again", func() bool {
+				for _, s := range streams {
+					s.send(1, 500)
+				}
+				source := agents[0].Stats()
+				return source.Tagged > 10*flows && source.TrialsSent > flows && source.TrialsSent > agents[1].Stats().TrialsReceived
+			})
+			for _, s := range streams {
+				s.allArrive()
+			}
+			if tagged, stripped := agents[0].Stats().Tagged, agents[1].Stats().Stripped; tagged != stripped {
+				t.Errorf("%d were tagged, and %d reached the sink", tagged, stripped)
+			}
+		})
 	}
 }
 
@@ -63,6 +96,20 @@ func TestOnlySizesThatReachTheSinkAreTagged(t *testing.T) {
 			s.sendUntilTagged(agents[0], 1000)
 			s.allArrive()
 		})
+	}
+}
+
+// A trial has the id of the packet that it copies, so their fragments could be mixed.
+func TestATrialIsNeverFragmented(t *testing.T) {
+	t.Parallel()
+	n := newNetwork(t)
+	n.must(n.r2.SetMTU("east", 1280), n.a.Sysctl("net/ipv4/ip_no_pmtu_disc", "1"))
+	agents, s := n.start(domain{}, "r1", "r3"), n.stream(b4)
+	s.sendUntilTagged(agents[0], 100) // so the trial's checksum is right
+	s.send(1, 1400)
+	s.allArrive()
+	if whole, trials := n.counter("Ip", "ReasmOKs"), agents[0].Stats().TrialsSent; whole != 1 || trials < 2 {
+		t.Errorf("after %d trials, the host put %d packets together", trials, whole)
 	}
 }
 
@@ -119,7 +166,7 @@ func TestASinkThatSendsAPacketBackDoesNotCountItDelivered(t *testing.T) {
 func TestReloadLeavesNoGap(t *testing.T) {
 	t.Parallel()
 	n := newNetwork(t)
-	agents, s := n.start(domain{settings: "ack_timeout: 2.5s"}), n.stream(b4)
+	agents, s := n.start(domain{}), n.stream(b4)
 	s.sendUntilTagged(agents[0], 500)
 	untagged := agents[0].Stats().Untagged
 	reload := func(d domain) {
@@ -138,8 +185,8 @@ func TestReloadLeavesNoGap(t *testing.T) {
 			}
 		}
 	}
-	reload(domain{settings: "ack_timeout: 2.5s; watch: [{proto: icmp}]", queues: allQueues, queue: "rate: 1Gbit/s, limit: 2MB"})
-	reload(domain{settings: "ack_timeout: 2.5s"})
+	reload(domain{settings: "watch: [{proto: icmp}]", queues: allQueues, queue: "rate: 1Gbit/s, limit: 2MB"})
+	reload(domain{})
 	if stats := agents[0].Stats(); stats.Untagged != untagged || stats.Tagged+untagged.Total() != s.sent {
 		t.Errorf("of %d sent: %v", s.sent, stats)
 	}

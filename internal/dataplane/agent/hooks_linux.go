@@ -91,6 +91,18 @@ func (h *host) tcxProgram(device netlink.Link, at hook) (*ebpf.Program, error) {
 	return nil, nil
 }
 
+// hiddenPrograms says if a device has tcx programs that this process cannot identify, and so cannot replace.
+func (h *host) hiddenPrograms(device netlink.Link) error {
+	program, err := h.tcxProgram(device, ingressHook)
+	if program != nil {
+		_ = program.Close()
+	}
+	if err == nil || errors.Is(err, errNoTCX) {
+		return nil
+	}
+	return fmt.Errorf("%w; if an earlier agent left them, nothing is measured until you run: sudo hopsight agent --remove", err)
+}
+
 func clsactOf(device netlink.Link) netlink.Qdisc {
 	return &netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
 		LinkIndex: device.Attrs().Index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT,
@@ -118,12 +130,21 @@ func (h *host) attachFilter(device netlink.Link, at hook, program *ebpf.Program)
 // filter returns the agent's clsact filter on a hook, or nil.
 func (h *host) filter(device netlink.Link, at hook) *netlink.BpfFilter {
 	filters, _ := h.nl.FilterList(device, at.parent) // an error is a device with no clsact
-	for _, f := range filters {
-		if f, ok := f.(*netlink.BpfFilter); ok && (f.Name == filterName || f.Name == ownerName) {
-			return f
-		}
+	if i := slices.IndexFunc(filters, isOwn); i >= 0 {
+		return filters[i].(*netlink.BpfFilter)
 	}
 	return nil
+}
+
+// othersFilter reports whether a hook has tc filters that are not the agent's.
+func (h *host) othersFilter(device netlink.Link, at hook) bool {
+	filters, _ := h.nl.FilterList(device, at.parent)
+	return slices.ContainsFunc(filters, func(f netlink.Filter) bool { return !isOwn(f) })
+}
+
+func isOwn(f netlink.Filter) bool {
+	program, ok := f.(*netlink.BpfFilter)
+	return ok && (program.Name == filterName || program.Name == ownerName)
 }
 
 func (h *host) ownsClsact(device netlink.Link) bool {

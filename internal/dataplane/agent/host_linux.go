@@ -103,6 +103,23 @@ func (h *host) speed(device netlink.Link, root netlink.Qdisc, configured uint64)
 	return uint64(megabits) * 1e6
 }
 
+// listenUDP opens a socket with buffers that can take a burst. Without force,
+// the kernel would silently cut them to net.core.rmem_max and wmem_max.
+func listenUDP(port uint16) (*net.UDPConn, error) {
+	const buffer = 4 << 20
+	socket, err := net.ListenUDP("udp", &net.UDPAddr{Port: int(port)})
+	if err != nil {
+		return nil, err
+	}
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // the usual sizes do at lower rates
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, buffer)
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, buffer)
+		})
+	}
+	return socket, nil
+}
+
 // hasCapability reports whether the process holds a capability.
 func hasCapability(capability int) bool {
 	var sets [2]unix.CapUserData

@@ -16,7 +16,12 @@ import (
 	"github.com/hopsight/hopsight/internal/testenv"
 )
 
-const hundredMbit = "rate: 100Mbit/s, limit: 100kB"
+const (
+	hundredMbit = "rate: 100Mbit/s, limit: 100kB"
+	// smallWindow keeps bursts from overflowing a CPU's input queue, and the
+	// client from ending with most of its bytes still in buffers.
+	smallWindow = "--window=100K"
+)
 
 func (n *network) iperf(to netip.Addr, args ...string) *process {
 	iperf := testenv.Program(n, "iperf3")
@@ -82,7 +87,7 @@ func TestTCPSurvivesDeadAgentsARerouteAndASmallerMTU(t *testing.T) {
 			t.Parallel()
 			n := newNetwork(t)
 			n.must(n.r2.Shape("east", 1e8, 100e3), n.r3.Shape("east", 1e8, 100e3))
-			config := n.writeConfig(domain{settings: "ack_timeout: 400ms", queues: []string{"r1"}, queue: hundredMbit})
+			config := n.writeConfig(domain{settings: "ack_timeout: 1s", queues: []string{"r1"}, queue: hundredMbit})
 			agents := map[string]*process{}
 			for _, name := range allQueues {
 				agents[name] = n.agentProcess(name, config)
@@ -93,7 +98,7 @@ func TestTCPSurvivesDeadAgentsARerouteAndASmallerMTU(t *testing.T) {
 				n.eventually("packets are measured after "+after, func() bool { return agents["r3"].Stats().Stripped > from+500 })
 				n.keepsFlowing(after)
 			}
-			client := n.iperf(to, "--time", "300")
+			client := n.iperf(to, "--time", "900")
 			measured("the start")
 			for _, name := range allQueues {
 				agents[name].end(syscall.SIGKILL)
@@ -132,7 +137,7 @@ func TestUnshapedTCPIsCountedInSegments(t *testing.T) {
 			t.Parallel()
 			n := newNetwork(t)
 			agents := n.start(domain{settings: "mode: " + c.mode})
-			n.throughput(n.iperf(c.to, "--bytes", "20M"))
+			n.throughput(n.iperf(c.to, "--bytes", "20M", smallWindow))
 			// The last link has to cut GSO packets up to checksum them, so b counts true segments.
 			var s agent.Stats
 			n.eventually("the source's count matches the receiver's", func() bool {
@@ -152,8 +157,9 @@ func TestPostcardsOfGSOPacketsJoin(t *testing.T) {
 	t.Parallel()
 	n := newNetwork(t)
 	agents := n.start(domain{settings: "mode: postcards; reports_per_s: 10000000", queues: []string{"r2"}, queue: "rate: 1Gbit/s, limit: 20MB"})
-	n.throughput(n.iperf(b4, "--bytes", "2M"))
+	n.throughput(n.iperf(b4, "--bytes", "2M", smallWindow))
 	n.stop(agents)
+	n.closeUp()
 	if f := n.findings(t, 9000); f.paths[wholePath] < 100 || f.paths[wholePath] < f.packets*99/100 {
 		t.Errorf("paths %v", f.paths)
 	}

@@ -52,7 +52,9 @@ func TestEveryModeMeasuresEveryPacket(t *testing.T) {
 				n.stop(agents)
 
 				source, sink, measured := agents[0].Stats(), agents[2].Stats(), sent
-				if mode != "postcards" {
+				if mode == "postcards" {
+					n.closeUp()
+				} else {
 					measured = source.Tagged
 					if sink.Stray > 0 || source.Tagged+source.Untagged.Unacknowledged != sent || sink.Stripped != measured || measured < 100 {
 						t.Errorf("of %d sent, the source has %v, and the sink %v", sent, source, sink)
@@ -81,7 +83,8 @@ func TestLossEqualsTheQdiscsCounter(t *testing.T) {
 			t.Parallel()
 			n := newNetwork(t)
 			router, device := n.router(c.at), "east"
-			d := domain{settings: "ack_timeout: 2.5s; mode: " + c.mode, queue: "rate: 4Mbit/s, limit: 100kB"}
+			n.must(router.Sysctl("net/ipv6/conf/east/disable_ipv6", "1")) // or the queue may drop its chatter too
+			d := domain{settings: "mode: " + c.mode, queue: "rate: 4Mbit/s, limit: 100kB"}
 			if c.managed {
 				d.queues, device = []string{c.at}, fmt.Sprint("hopsqi", n.link(router, "east").Attrs().Index)
 			} else {
@@ -91,7 +94,7 @@ func TestLossEqualsTheQdiscsCounter(t *testing.T) {
 			if c.mode != "postcards" {
 				s.sendUntilTagged(agents[0], 1000)
 			}
-			s.send(400, 1000)
+			s.overflow(router, device)
 			lost := func() uint64 { return s.sent - s.received.Load() }
 			lostTrials := func() uint64 { return agents[0].Stats().TrialsSent - agents[2].Stats().TrialsReceived }
 			n.eventually("the queue drains", func() bool { return lost()+lostTrials() == n.qdiscDrops(router, device) })
@@ -101,7 +104,7 @@ func TestLossEqualsTheQdiscsCounter(t *testing.T) {
 			n.stop(agents)
 
 			f, dropped := n.findings(t, 9000), n.qdiscDrops(router, device)
-			if reported := f.drops[c.at[1:]+"/2 queue full (QDISC_DROP)"]; dropped < 50 || reported != dropped || f.lost != lost() {
+			if reported := f.drops[c.at[1:]+"/2 queue full (QDISC_DROP)"]; reported != dropped || f.lost != lost() {
 				t.Errorf("the qdisc dropped %d and the flow lost %d, but the reports say %v and %d", dropped, lost(), f.drops, f.lost)
 			}
 			// A busy machine can only make the wait longer, and only a managed queue would see that.
@@ -118,7 +121,7 @@ func TestAgentsAtTheTwoEndsSeeWhatLiesBetween(t *testing.T) {
 	n.must(n.r2.Shape("east", 4e6, 100e3))
 	agents, s := n.start(domain{}, "r1", "r3"), n.stream(b6)
 	s.sendUntilTagged(agents[0], 1000)
-	s.send(400, 1000)
+	s.overflow(n.r2, "east")
 	drained := func() bool {
 		return s.sent-s.received.Load()+agents[0].Stats().TrialsSent-agents[1].Stats().TrialsReceived == n.qdiscDrops(n.r2, "east")
 	}

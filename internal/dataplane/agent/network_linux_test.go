@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,9 +128,12 @@ func (n *network) link(ns *namespace.Namespace, name string) netlink.Link {
 func (n *network) run(ns *namespace.Namespace, command string) string {
 	n.Helper()
 	words := strings.Fields(command)
-	out, err := ns.Run(n.Context(), testenv.Program(n, words[0]), words[1:]...)
-	n.must(err)
-	return string(out)
+	// Standard error is left out: ip complains there of namespaces that other tests are making.
+	p := n.spawn(ns, testenv.Program(n, words[0]), words[1:]...)
+	if p.exitCode() != 0 {
+		n.Fatalf("%s: %s", command, &p.stderr)
+	}
+	return p.stdout.String()
 }
 
 // domain describes the agents. Settings are more keys of the "agent" section,
@@ -165,9 +169,12 @@ agent:
 `
 }
 
+// config makes leases outlast the test unless the settings give a timeout, so
+// that what is tagged does not depend on how long the machine stalls.
 func (n *network) config(d domain) *config.Config {
 	cfg, err := config.Parse("test", []byte(d.yaml()))
 	n.must(err)
+	cfg.Agent.AckTimeout = cmp.Or(cfg.Agent.AckTimeout, time.Hour)
 	return cfg
 }
 
@@ -214,17 +221,19 @@ func (n *network) eventually(what string, done func() bool) {
 	}
 }
 
-// stream is a UDP flow from a to port 9000 of b.
+// stream is a UDP flow from a to b, by default to port 9000.
 type stream struct {
 	*network
 	out            *net.UDPConn
 	sent           uint64
 	received, bent atomic.Uint64
+	lastSize       atomic.Int64
 }
 
-func (n *network) stream(to netip.Addr) *stream {
-	s := &stream{network: n}
-	at := net.UDPAddrFromAddrPort(netip.AddrPortFrom(to, 9000))
+func (n *network) stream(to netip.Addr) *stream { return n.streamTo(netip.AddrPortFrom(to, 9000)) }
+
+func (n *network) streamTo(to netip.AddrPort) *stream {
+	s, at := &stream{network: n}, net.UDPAddrFromAddrPort(to)
 	var in *net.UDPConn
 	n.must(n.b.Do(func() (err error) {
 		if in, err = net.ListenUDP("udp", at); err != nil {
@@ -245,6 +254,7 @@ func (n *network) stream(to netip.Addr) *stream {
 				s.bent.Add(1)
 			}
 			s.received.Add(1)
+			s.lastSize.Store(int64(size))
 		}
 	})
 	n.Cleanup(func() {
@@ -296,6 +306,24 @@ func (s *stream) sendUntilUntagged(source counted, size int) {
 func (s *stream) allArrive() {
 	s.Helper()
 	s.eventually(fmt.Sprint("all ", s.sent, " datagrams arrive"), func() bool { return s.received.Load() == s.sent })
+}
+
+// forgetLosses waits for a datagram of a new size, after which no earlier one is on its way.
+func (s *stream) forgetLosses() {
+	s.Helper()
+	size := int(s.lastSize.Load()) + 1
+	s.send(1, size)
+	s.eventually("a last datagram arrives", func() bool { return s.lastSize.Load() == int64(size) })
+	s.sent = s.received.Load()
+}
+
+// overflow sends until a queue has dropped a good many, however slow the sender is.
+func (s *stream) overflow(ns *namespace.Namespace, device string) {
+	s.Helper()
+	s.eventually("the queue overflows", func() bool {
+		s.send(200, 1000)
+		return s.qdiscDrops(ns, device) >= 100
+	})
 }
 
 // qdiscDrops is the root qdisc's own counter.

@@ -48,6 +48,7 @@ func (h *host) findPort(p *policy, name string) (port, error) {
 	found := port{name: name, device: device, qdisc: root.Type(), queue: p.node.Queue(name), AgentPort: kernel.AgentPort{
 		Ifindex: uint32(attrs.Index), Mtu: uint32(attrs.MTU), Id: uint16(named.ID),
 		Core: flag(slices.Contains(p.node.Core, name)), Speed: h.speed(device, root, named.Speed),
+		Filtered: flag(h.othersFilter(device, ingressHook)),
 	}}
 	source := kernel.AgentBacklogSourceBACKLOG_POLLED
 	switch {

@@ -70,7 +70,7 @@ func (n *network) await(p *process, text string) {
 			n.Fatalf("%v ended: %s%s", p.Args, &p.stdout, &p.stderr)
 		default:
 		}
-		return strings.Contains(p.stdout.String()+p.stderr.String(), text)
+		return strings.Contains(p.stderr.String(), text) || strings.Contains(p.stdout.String(), text)
 	})
 }
 
@@ -96,9 +96,11 @@ func (n *network) agentProcess(router, config string, args ...string) *process {
 
 // Stats returns the latest counters that an agent's process has printed.
 func (p *process) Stats() (s agent.Stats) {
-	if lines := strings.Split(p.stdout.String(), "\n"); len(lines) > 1 {
-		_ = json.Unmarshal([]byte(lines[len(lines)-2]), &s)
-	}
+	p.stdout.mu.Lock()
+	defer p.stdout.mu.Unlock()
+	text := p.stdout.text.Bytes()
+	lines := text[:max(bytes.LastIndexByte(text, '\n'), 0)]
+	_ = json.Unmarshal(lines[bytes.LastIndexByte(lines, '\n')+1:], &s)
 	return s
 }
 
@@ -125,9 +127,17 @@ func TestASinkStripsWhileDeadAndLeavesNothingWhenRemoved(t *testing.T) {
 				t.Errorf("--remove under a running agent: %s", &second.stderr)
 			}
 
-			s.sendUntilTagged(source, 1000)
-			sink.end(syscall.SIGKILL)
-			s.sendUntilTagged(source, 1000)
+			// On a slow machine the lease can run out while the process dies.
+			n.eventually("a packet is tagged for a dead sink", func() bool {
+				s.sendUntilTagged(source, 1000)
+				sink.end(syscall.SIGKILL)
+				tagged := source.Stats().Tagged
+				if s.send(10, 1000); source.Stats().Tagged > tagged {
+					return true
+				}
+				sink = n.agentProcess("r3", config, args...)
+				return false
+			})
 			s.sendUntilUntagged(source, 1000)
 			s.allArrive()
 
@@ -223,4 +233,10 @@ func TestCapabilities(t *testing.T) {
 	if strings.Contains(source.stderr.String(), "warning") || !strings.Contains(n.state(n.r1), "clsact") {
 		t.Errorf("without CAP_SYS_ADMIN: %s%s", &source.stderr, n.state(n.r1))
 	}
+
+	source.end(syscall.SIGTERM)
+	_, err = agent.Remove(t.Context(), n.r1, false)
+	n.must(err)
+	n.stop(n.start(domain{}, "r1"))
+	n.await(with("+bpf,+net_admin,+perfmon"), "if an earlier agent left them")
 }

@@ -1,9 +1,7 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"regexp"
 
 	"github.com/vishvananda/netlink"
@@ -58,10 +56,9 @@ func (h *host) raiseQueueEnd(name string) (netlink.Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	// Link-local chatter would otherwise go through the queue.
-	if err := h.ns.Sysctl("net/ipv6/conf/"+name+"/disable_ipv6", "1"); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return nil, err
-	}
+	// Link-local chatter would otherwise go through the queue. That does no
+	// harm, and a container or a service may have /proc/sys read-only.
+	_ = h.ns.Sysctl("net/ipv6/conf/"+name+"/disable_ipv6", "1")
 	return device, h.nl.LinkSetUp(device)
 }
 

@@ -55,15 +55,20 @@ var reasonWords = map[string]string{
 
 // reasonKinds tells the tracer which reasons are which.
 func reasonKinds() (kinds [256]uint8) {
-	device := []string{"NOT_SPECIFIED", "TC_EGRESS", "DEV_READY", "DEV_HDR", "CPU_BACKLOG", "FULL_RING", "NOMEM", "SKB_GSO_SEG", "SKB_CSUM"}
-	ignored := []string{"TCP_", "SOCKET_", "UDP_", "ICMP_", "IPV6_NDISC_", "NO_SOCKET", "OTHERHOST", "UNHANDLED_PROTO",
+	device := []string{"NOT_SPECIFIED", "TC_EGRESS", "DEV_READY", "DEV_HDR", "CPU_BACKLOG", "FULL_RING", "NOMEM", "SKB_GSO_SEG", "SKB_CSUM",
+		"TAP_", "VXLAN_", "TUNNEL_", "IP_TUNNEL_", "BRIDGE_", "NO_TX_TARGET", "XDP", "SKB_UCOPY_FAULT"}
+	queue := []string{"QDISC_", "FQ_", "CAKE_"}
+	ignored := []string{"TCP_", "SOCKET_", "UDP_", "ICMP_", "IPV6_NDISC_", "NO_SOCKET", "OTHERHOST", "UNHANDLED_PROTO", "PTYPE_ABSENT",
 		"IP_NOPROTO", "PROTO_MEM", "QUEUE_PURGE", "INVALID_PROTO", "SKB_CONSUMED", "PACKET_SOCK_"}
 	for number, name := range kernelReasons() {
+		starts := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 		switch {
 		case number >= uint32(len(kinds)):
-		case slices.Contains(device, name):
+		case slices.ContainsFunc(queue, starts):
+			kinds[number] = uint8(kernel.AgentReasonKindREASON_QUEUE)
+		case slices.ContainsFunc(device, starts):
 			kinds[number] = uint8(kernel.AgentReasonKindREASON_DEVICE)
-		case slices.ContainsFunc(ignored, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
+		case slices.ContainsFunc(ignored, starts):
 			kinds[number] = uint8(kernel.AgentReasonKindREASON_IGNORED)
 		}
 	}

@@ -52,9 +52,7 @@ func newReporter(h *host, programs *programs, p *policy, divert func([]byte)) (*
 	r.messages, errMessages = openRing(programs.Messages)
 	r.reports, errReports = openRing(programs.PacketReports)
 	err := errors.Join(errMessages, errReports, h.ns.Do(func() (err error) {
-		if r.socket, err = net.ListenUDP("udp", nil); err == nil {
-			err = r.socket.SetWriteBuffer(4 << 20)
-		}
+		r.socket, err = listenUDP(0)
 		return err
 	}))
 	if err != nil {

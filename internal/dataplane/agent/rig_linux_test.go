@@ -56,6 +56,7 @@ agent: {`+extra+` nodes: [{node: 1, core: [x]}, {node: 2, core: [x]}, {node: 3, 
 	r.must(err)
 	r.policy, err = (&Options{Node: node, Send: func([]byte) {}}).policy(cfg)
 	r.must(err)
+	r.policy.trialRate = 0 // trials would really be sent
 	o.maxFlows = cmp.Or(o.maxFlows, 1024)
 	r.programs, err = loadPrograms(o)
 	r.must(err)
@@ -109,9 +110,7 @@ func (r *rig) write() {
 
 // lease lets the node tag all packets to an address for good.
 func (r *rig) lease(to netip.Addr) {
-	var lease kernel.AgentLease
-	renew(&lease, &kernel.AgentSentTrial{Length: 65535}, math.MaxInt64)
-	r.must(r.Leases.Put(words(to), &lease))
+	r.must(r.OpenLeases.Put(words(to), &kernel.AgentOpenLease{Until: math.MaxInt64, Length: math.MaxUint16}))
 }
 
 // at stops the clock at now, with a queue of some nanoseconds at every port.

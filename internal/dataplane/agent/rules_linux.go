@@ -22,6 +22,7 @@ import (
 const (
 	maxRules     = 256
 	budgetPeriod = time.Duration(1 << 27)
+	trialRate    = 5000 // a second
 	// lingering is how long tagged packets may still come after a sink has
 	// stopped answering: the longest lease, and some time in queues.
 	lingering = config.MaxAckTimeout + 500*time.Millisecond
@@ -53,6 +54,7 @@ type policy struct {
 	registers      register.Settings
 	rules          []kernel.AgentRule
 	sinks          map[netip.Prefix]kernel.AgentSinkFlag
+	trialRate      float64
 	probes         config.Probes // with defaults
 	key            order.Key
 }
@@ -62,7 +64,7 @@ func (o *Options) policy(c *config.Config) (*policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &policy{config: c, agent: c.Agent.WithDefaults(), node: node, registers: register.NewSettings(node.ID, c.Objectives)}
+	p := &policy{config: c, agent: c.Agent.WithDefaults(), node: node, trialRate: trialRate, registers: register.NewSettings(node.ID, c.Objectives)}
 	p.registers.UDPPort = p.agent.UDPPort
 	if p.agent.Collector != "" {
 		if p.collectorNames, err = config.ParseCollectors(p.agent.Collector); err != nil {
@@ -232,6 +234,7 @@ func (t *ruleTables) write(p *policy, netns uint32, answer netip.Addr, now time.
 	s := kernel.AgentSettings{
 		AckTimeout: uint64(p.agent.AckTimeout), Address: words(answer), Node: r.Node, Netns: netns, Rules: uint32(len(p.rules)),
 		ReportBudget: uint32(max(float64(p.agent.ReportRate)*budgetPeriod.Seconds(), 1)),
+		TrialBudget:  uint32(p.trialRate * budgetPeriod.Seconds()),
 		Epoch:        r.Epoch, LongQueue: r.LongQueue, Unseen: r.Unseen, Limits: r.Limits, Revision: r.Revision,
 		Mode: uint8(modes[p.agent.Mode]), MinTtl: p.agent.MinTTL, MaxHops: p.agent.MaxHops,
 		HasSinks: flag(t.lingers || p.tags() && len(p.node.Sinks) > 0),

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/hopsight/hopsight/internal/config"
+	"github.com/hopsight/hopsight/internal/dataplane/agent/kernel"
 	"github.com/hopsight/hopsight/internal/dataplane/agent/tap"
 	"github.com/hopsight/hopsight/internal/model"
 )
@@ -117,10 +119,7 @@ func (t *tapProgram) writeMarks() error {
 }
 
 func tapMark(m model.Match, until int64) tap.TapMark {
-	r := ruleOf(m)
-	return tap.TapMark{
-		Until: uint64(until), Src: r.Src, Dst: r.Dst, SrcMask: r.SrcMask, DstMask: r.DstMask,
-		SportLow: r.SportLow, SportHigh: r.SportHigh, DportLow: r.DportLow, DportHigh: r.DportHigh,
-		Proto: r.Proto, NeedsProto: r.NeedsProto, NeedsPorts: r.NeedsPorts, Only6: r.Only6,
-	}
+	mark := tap.TapMark{Until: uint64(until)}
+	*(*kernel.AgentRule)(unsafe.Pointer(&mark.Rule)) = ruleOf(m) // both are made from bpf/rule.h
+	return mark
 }

@@ -174,6 +174,13 @@ const (
 	AgentModeMODE_POSTCARDS AgentMode = 2
 )
 
+type AgentOpenLease struct {
+	_      structs.HostLayout
+	Until  uint64
+	Length uint32
+	Pad    uint32
+}
+
 type AgentOutbox struct {
 	_       structs.HostLayout
 	OldLife struct {
@@ -279,6 +286,7 @@ type AgentOutbox struct {
 type AgentPace struct {
 	_    structs.HostLayout
 	Next [8]uint64
+	Gap  [8]uint32
 }
 
 type AgentPacketReport struct {
@@ -329,7 +337,8 @@ type AgentPort struct {
 	Slot          uint8
 	Core          uint8
 	BacklogSource uint8
-	Pad           [3]uint8
+	Filtered      uint8
+	Pad           [2]uint8
 }
 
 type AgentPortCounts struct {
@@ -361,6 +370,7 @@ const (
 	AgentReasonKindREASON_OTHER   AgentReasonKind = 0
 	AgentReasonKindREASON_IGNORED AgentReasonKind = 1
 	AgentReasonKindREASON_DEVICE  AgentReasonKind = 2
+	AgentReasonKindREASON_QUEUE   AgentReasonKind = 3
 )
 
 type AgentRule struct {
@@ -399,9 +409,14 @@ type AgentSending struct {
 }
 
 type AgentSentTrial struct {
-	_      structs.HostLayout
-	Time   uint64
-	To     AgentDestination
+	_     structs.HostLayout
+	Nonce uint64
+	Time  uint64
+	Lane  uint64
+	To    struct {
+		_       structs.HostLayout
+		Address [4]uint32
+	}
 	Length uint32
 	Pad    uint32
 }
@@ -414,6 +429,7 @@ type AgentSettings struct {
 	Netns        uint32
 	Rules        uint32
 	ReportBudget uint32
+	TrialBudget  uint32
 	Epoch        uint32
 	LongQueue    uint32
 	Unseen       uint32
@@ -424,7 +440,7 @@ type AgentSettings struct {
 	MinTtl       uint8
 	MaxHops      uint8
 	HasSinks     uint8
-	Pad          [5]uint8
+	Pad          uint8
 }
 
 type AgentSinkFlag uint32
@@ -483,11 +499,13 @@ type AgentTrialBody struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	AgentMapArrivedTrials       = "arrived_trials"
+	AgentMapCloning             = "cloning"
 	AgentMapCounters            = "counters"
 	AgentMapDeliveries          = "deliveries"
 	AgentMapFlowDrops           = "flow_drops"
 	AgentMapLeases              = "leases"
 	AgentMapMessages            = "messages"
+	AgentMapOpenLeases          = "open_leases"
 	AgentMapOutboxes            = "outboxes"
 	AgentMapPaces               = "paces"
 	AgentMapPacketReports       = "packet_reports"
@@ -519,6 +537,7 @@ const (
 	AgentVarExportPacketReport  = "export_packet_report"
 	AgentVarExportReasonKind    = "export_reason_kind"
 	AgentVarExportSending       = "export_sending"
+	AgentVarExportSentTrial     = "export_sent_trial"
 	AgentVarExportSinkFlag      = "export_sink_flag"
 	AgentVarExportStepped       = "export_stepped"
 	AgentVarExportTrialBody     = "export_trial_body"
@@ -535,6 +554,7 @@ const (
 	AgentVarStoppedClock        = "stopped_clock"
 	AgentVarToldSteps           = "told_steps"
 	AgentVarTrialBudget         = "trial_budget"
+	AgentVarTrialBytes          = "trial_bytes"
 )
 
 // LoadAgent returns the embedded CollectionSpec for Agent.
@@ -590,11 +610,13 @@ type AgentProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type AgentMapSpecs struct {
 	ArrivedTrials *ebpf.MapSpec `ebpf:"arrived_trials"`
+	Cloning       *ebpf.MapSpec `ebpf:"cloning"`
 	Counters      *ebpf.MapSpec `ebpf:"counters"`
 	Deliveries    *ebpf.MapSpec `ebpf:"deliveries"`
 	FlowDrops     *ebpf.MapSpec `ebpf:"flow_drops"`
 	Leases        *ebpf.MapSpec `ebpf:"leases"`
 	Messages      *ebpf.MapSpec `ebpf:"messages"`
+	OpenLeases    *ebpf.MapSpec `ebpf:"open_leases"`
 	Outboxes      *ebpf.MapSpec `ebpf:"outboxes"`
 	Paces         *ebpf.MapSpec `ebpf:"paces"`
 	PacketReports *ebpf.MapSpec `ebpf:"packet_reports"`
@@ -628,6 +650,7 @@ type AgentVariableSpecs struct {
 	ExportPacketReport  *ebpf.VariableSpec `ebpf:"export_packet_report"`
 	ExportReasonKind    *ebpf.VariableSpec `ebpf:"export_reason_kind"`
 	ExportSending       *ebpf.VariableSpec `ebpf:"export_sending"`
+	ExportSentTrial     *ebpf.VariableSpec `ebpf:"export_sent_trial"`
 	ExportSinkFlag      *ebpf.VariableSpec `ebpf:"export_sink_flag"`
 	ExportStepped       *ebpf.VariableSpec `ebpf:"export_stepped"`
 	ExportTrialBody     *ebpf.VariableSpec `ebpf:"export_trial_body"`
@@ -644,6 +667,7 @@ type AgentVariableSpecs struct {
 	StoppedClock        *ebpf.VariableSpec `ebpf:"stopped_clock"`
 	ToldSteps           *ebpf.VariableSpec `ebpf:"told_steps"`
 	TrialBudget         *ebpf.VariableSpec `ebpf:"trial_budget"`
+	TrialBytes          *ebpf.VariableSpec `ebpf:"trial_bytes"`
 }
 
 // AgentObjects contains all objects after they have been loaded into the kernel.
@@ -667,11 +691,13 @@ func (o *AgentObjects) Close() error {
 // It can be passed to LoadAgentObjects or ebpf.CollectionSpec.LoadAndAssign.
 type AgentMaps struct {
 	ArrivedTrials *ebpf.Map `ebpf:"arrived_trials"`
+	Cloning       *ebpf.Map `ebpf:"cloning"`
 	Counters      *ebpf.Map `ebpf:"counters"`
 	Deliveries    *ebpf.Map `ebpf:"deliveries"`
 	FlowDrops     *ebpf.Map `ebpf:"flow_drops"`
 	Leases        *ebpf.Map `ebpf:"leases"`
 	Messages      *ebpf.Map `ebpf:"messages"`
+	OpenLeases    *ebpf.Map `ebpf:"open_leases"`
 	Outboxes      *ebpf.Map `ebpf:"outboxes"`
 	Paces         *ebpf.Map `ebpf:"paces"`
 	PacketReports *ebpf.Map `ebpf:"packet_reports"`
@@ -691,11 +717,13 @@ type AgentMaps struct {
 func (m *AgentMaps) Close() error {
 	return _AgentClose(
 		m.ArrivedTrials,
+		m.Cloning,
 		m.Counters,
 		m.Deliveries,
 		m.FlowDrops,
 		m.Leases,
 		m.Messages,
+		m.OpenLeases,
 		m.Outboxes,
 		m.Paces,
 		m.PacketReports,
@@ -730,6 +758,7 @@ type AgentVariables struct {
 	ExportPacketReport  *ebpf.Variable `ebpf:"export_packet_report"`
 	ExportReasonKind    *ebpf.Variable `ebpf:"export_reason_kind"`
 	ExportSending       *ebpf.Variable `ebpf:"export_sending"`
+	ExportSentTrial     *ebpf.Variable `ebpf:"export_sent_trial"`
 	ExportSinkFlag      *ebpf.Variable `ebpf:"export_sink_flag"`
 	ExportStepped       *ebpf.Variable `ebpf:"export_stepped"`
 	ExportTrialBody     *ebpf.Variable `ebpf:"export_trial_body"`
@@ -746,6 +775,7 @@ type AgentVariables struct {
 	StoppedClock        *ebpf.Variable `ebpf:"stopped_clock"`
 	ToldSteps           *ebpf.Variable `ebpf:"told_steps"`
 	TrialBudget         *ebpf.Variable `ebpf:"trial_budget"`
+	TrialBytes          *ebpf.Variable `ebpf:"trial_bytes"`
 }
 
 // AgentPrograms contains all programs after they have been loaded into the kernel.

@@ -24,21 +24,25 @@ type TapCopy struct {
 }
 
 type TapMark struct {
-	_          structs.HostLayout
-	Until      uint64
-	Src        [4]uint32
-	Dst        [4]uint32
-	SrcMask    [4]uint32
-	DstMask    [4]uint32
-	SportLow   uint16
-	SportHigh  uint16
-	DportLow   uint16
-	DportHigh  uint16
-	Proto      uint8
-	NeedsProto uint8
-	NeedsPorts uint8
-	Only6      uint8
-	Pad        uint32
+	_     structs.HostLayout
+	Until uint64
+	Rule  struct {
+		_          structs.HostLayout
+		Src        [4]uint32
+		Dst        [4]uint32
+		SrcMask    [4]uint32
+		DstMask    [4]uint32
+		SportLow   uint16
+		SportHigh  uint16
+		DportLow   uint16
+		DportHigh  uint16
+		Proto      uint8
+		NeedsProto uint8
+		NeedsPorts uint8
+		Only6      uint8
+		Pad        [3]uint8
+		Skip       uint8
+	}
 }
 
 type TapPort struct {

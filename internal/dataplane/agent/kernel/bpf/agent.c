@@ -69,7 +69,7 @@ INLINE int on_ingress(struct __sk_buff *skb)
 {
 	struct hop hop = {};
 	struct packet p = {};
-	skb->tc_index = 0; // over a veth, the last node's note comes along
+	set_note(skb, 0); // over a veth, the last node's note comes along
 	hop.settings = current_settings(&hop.bank);
 	if (!hop.settings || !read_packet(skb, &p, hop.settings->udp_port) || !p.tag)
 		return PASS;
@@ -86,7 +86,8 @@ INLINE int on_egress(struct __sk_buff *skb)
 {
 	u32 note = skb->tc_index;
 	bool done = (note & ~WAS_TAGGED) == NOTE_DONE;
-	skb->tc_index = NOTE_LEFT | (done ? note & WAS_TAGGED : 0);
+	bool trial = note == NOTE_TRIAL && is_cloning();
+	set_note(skb, NOTE_LEFT | (done ? note & WAS_TAGGED : 0));
 	if (done)
 		return PASS;
 	struct hop hop = {};
@@ -94,9 +95,9 @@ INLINE int on_egress(struct __sk_buff *skb)
 	hop.settings = current_settings(&hop.bank);
 	hop.out = find_port(skb->ifindex);
 	if (!hop.settings || !hop.out)
-		return note == NOTE_TRIAL ? SWALLOW : PASS;
+		return trial ? SWALLOW : PASS;
 	bool is_ip = read_packet(skb, &p, hop.settings->udp_port);
-	if (note == NOTE_TRIAL)
+	if (trial)
 		return is_ip ? send_trial(skb, &p, hop.settings) : SWALLOW;
 	if (!is_ip)
 		return PASS;

@@ -2,53 +2,13 @@
 // What every part needs: the settings, the ports, the clock and the counters.
 #pragma once
 
-#include <stdbool.h>
-#include <linux/bpf.h>
+#include "common.h"
 #include <linux/if_ether.h>
 #include <linux/in.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/pkt_cls.h>
 #include <linux/udp.h>
-#include <bpf/bpf_helpers.h>
-#include <bpf/bpf_endian.h>
-
-typedef __u8 u8;
-typedef __u16 u16;
-typedef __u32 u32;
-typedef __u64 u64;
-
-#define INLINE static __always_inline
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-#define ADD(counter, n) __sync_fetch_and_add(&(counter), n)
-
-#define MAP(name, kind, key_type, value_type, entries) \
-	struct { \
-		__uint(type, BPF_MAP_TYPE_##kind); \
-		__type(key, key_type); \
-		__type(value, value_type); \
-		__uint(max_entries, entries); \
-	} name SEC(".maps")
-
-// A table takes memory only for the entries in use.
-#define TABLE(name, kind, key_type, value_type, entries) \
-	struct { \
-		__uint(type, BPF_MAP_TYPE_##kind); \
-		__type(key, key_type); \
-		__type(value, value_type); \
-		__uint(max_entries, entries); \
-		__uint(map_flags, BPF_F_NO_PREALLOC); \
-	} name SEC(".maps")
-
-#define RING(name, bytes) \
-	struct { \
-		__uint(type, BPF_MAP_TYPE_RINGBUF); \
-		__uint(max_entries, bytes); \
-	} name SEC(".maps")
-
-// EXPORT puts a type in the object's BTF, from which the Go bindings are made.
-#define EXPORT(kind, name) const kind name export_##name __attribute__((unused))
 
 // PASS lets the hook's other programs run.
 #define PASS TC_ACT_UNSPEC
@@ -69,7 +29,7 @@ struct settings {
 	u32 node;
 	u32 netns;
 	u32 rules; // how many there are
-	u32 report_budget; // for each BUDGET_PERIOD
+	u32 report_budget, trial_budget; // for each budget period
 	// These are register.Settings.
 	u32 epoch;
 	u32 long_queue;
@@ -81,7 +41,7 @@ struct settings {
 	u8 min_ttl;
 	u8 max_hops;
 	u8 has_sinks;
-	u8 pad[5];
+	u8 pad;
 };
 
 // A reload fills the other bank of settings and rules, and then switches, so
@@ -110,7 +70,8 @@ struct port {
 	u8 slot; // below MAX_PORTS
 	u8 core;
 	u8 backlog_source;
-	u8 pad[3];
+	u8 filtered; // others have tc filters at its ingress, which erase notes
+	u8 pad[2];
 };
 
 MAP(ports, ARRAY, u32, struct port, MAX_PORTS);
@@ -193,20 +154,27 @@ INLINE void count(u32 counter, u64 n)
 #define QUEUED_SLOT 0x7f
 #define QUEUED_TO_STRIP 0x100
 
+// A later tcx program that accepts a packet has the kernel copy tc_classid to tc_index.
+INLINE void set_note(struct __sk_buff *skb, u32 note)
+{
+	skb->tc_index = note;
+	skb->tc_classid = note;
+}
+
+#define BUDGET_PERIOD_SHIFT 27 // 134 ms
+
 struct budget {
 	u64 period;
 	u64 spent;
 };
 
-// spend reports whether fewer than limit calls came before it in this period.
-INLINE bool spend(struct budget *b, u64 period, u64 limit)
+// has_room reports whether less than limit has been spent in this period.
+INLINE bool has_room(struct budget *b, u64 period, u64 limit)
 {
-	if (b->period != period) {
+	// Another CPU may have read the clock a moment later, and begun the next period.
+	if (b->period != period && b->period != period + 1) {
 		b->period = period;
 		b->spent = 0;
 	}
-	if (b->spent >= limit)
-		return false;
-	ADD(b->spent, 1);
-	return true;
+	return b->spent < limit;
 }

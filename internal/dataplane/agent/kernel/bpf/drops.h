@@ -3,9 +3,9 @@
 // the first thing done is to leave alone all but the agent's own devices.
 #pragma once
 
+#include "lease.h"
 #include "report.h"
 #include "source.h"
-#include "trial.h"
 #include "watch.h"
 
 // Reason numbers differ between kernels, so the process classifies them by name.
@@ -13,6 +13,7 @@ enum reason_kind {
 	REASON_OTHER,
 	REASON_IGNORED, // a socket's business, or a frame meant for another host
 	REASON_DEVICE, // can befall a packet after the egress hook, but not in the qdisc
+	REASON_QUEUE,
 };
 EXPORT(enum, reason_kind);
 volatile u8 reason_kinds[256];
@@ -55,7 +56,8 @@ INLINE bool read_dropped(struct sk_buff *skb, struct dropped *d, u16 udp_port)
 INLINE bool count_at_source(const struct dropped *d, u64 now)
 {
 	struct source *r = bpf_map_lookup_elem(&sources, &d->packet.flow);
-	bool leased = now < lease_end(&d->packet.flow, d->load.bytes / d->load.packets);
+	u32 length = d->load.bytes / d->load.packets;
+	bool leased = now < lease_end(lane_of(&d->packet), length) || now < open_lease_end(&d->packet.flow, length);
 	if (r && leased) {
 		ADD(r->packets, d->load.packets);
 		ADD(r->bytes, d->load.bytes);
@@ -97,7 +99,7 @@ INLINE void trace_drop(struct sk_buff *skb, u32 reason)
 		return;
 
 	// The reason alone does not do: a qdisc that cuts up GSO packets gives wrong ones.
-	bool managed = ifindex == port->queue, past_hook = managed || (note & NOTE_KIND) == NOTE_LEFT;
+	bool managed = ifindex == port->queue, past_hook = managed || (note & NOTE_KIND) == NOTE_LEFT || kind == REASON_QUEUE;
 	bool at_queue = past_hook && kind != REASON_DEVICE;
 	if (kind == REASON_IGNORED && !at_queue)
 		return;

@@ -163,9 +163,9 @@ INLINE int arrive_at_sink(struct __sk_buff *skb, struct packet *p, struct hop *h
 	if (!parked)
 		return PASS;
 	bool discard = is_discarded(parked);
-	if (!discard && parked->tag <= MAX_PARKED_TAG && way == WAY_OUT) {
+	if (!discard && parked->tag <= MAX_PARKED_TAG && way == WAY_OUT && !hop->in->filtered) {
 		parked->waiting = true;
-		skb->tc_index = NOTE_PARKED | slot;
+		set_note(skb, NOTE_PARKED | slot);
 		return PASS;
 	}
 	hop->now = clock_now();

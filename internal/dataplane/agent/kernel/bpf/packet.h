@@ -3,10 +3,13 @@
 #pragma once
 
 #include "base.h"
+#include "rule.h"
 
 #define IPPROTO_ICMP6 58
+#define IP_DONT_FRAGMENT 0x4000
 #define IP_FRAGMENT_BITS 0x3fff
 #define IP_OFFSET_BITS 0x1fff
+#define ECN_BITS 3
 
 // A tag is a UDP header, an INT 2.1 shim, and what the shim's type says.
 #define SHIM_INT_MD 1
@@ -29,19 +32,11 @@ struct tag {
 	struct shim shim;
 };
 
-// Addresses are in network order, with IPv4 mapped into IPv6. Ports are in host order.
-struct flow {
-	u32 src[4], dst[4];
-	u16 sport, dport;
-	u8 proto;
-	u8 has_ports;
-	u8 pad[2];
-};
-
 struct packet {
 	struct flow flow; // of the packet under the tag; ports only after read_ports
 	u32 length; // of the IP packet, without its tag
 	u32 header; // of IP, with options
+	u32 label; // the DSCP and IPv6's flow label, by which routers may also choose a path
 	u32 tag; // the tag's size, or 0
 	u8 tag_type;
 	u8 v6;
@@ -95,6 +90,7 @@ INLINE bool read_ip(struct packet *p, u16 ether_type, const void *ip, const void
 		p->length = bpf_ntohs(h->tot_len);
 		p->header = h->ihl * 4;
 		p->ttl = h->ttl;
+		p->label = h->tos & ~ECN_BITS;
 		p->fragment = (h->frag_off & bpf_htons(IP_FRAGMENT_BITS)) != 0;
 		p->later_fragment = (h->frag_off & bpf_htons(IP_OFFSET_BITS)) != 0;
 		p->options = h->ihl > 5;
@@ -110,6 +106,7 @@ INLINE bool read_ip(struct packet *p, u16 ether_type, const void *ip, const void
 	p->header = sizeof(*h);
 	p->v6 = true;
 	p->ttl = h->hop_limit;
+	p->label = *(const u32 *)h & ~bpf_htonl(ECN_BITS << 20);
 	p->fragment = h->nexthdr == IPPROTO_FRAGMENT;
 	p->options = h->nexthdr == IPPROTO_HOPOPTS || h->nexthdr == IPPROTO_ROUTING || h->nexthdr == IPPROTO_DSTOPTS ||
 		     h->nexthdr == IPPROTO_AH;

@@ -9,7 +9,6 @@
 // A quote has room for an IPv6 header, a tag with 14 hops, and a TCP header.
 #define QUOTE 320
 #define TRANSPORT_QUOTE 20
-#define BUDGET_PERIOD_SHIFT 27 // 134 ms
 
 struct quote {
 	u8 bytes[QUOTE];
@@ -35,10 +34,9 @@ struct budget report_budget;
 // are over their rate or the process is behind.
 INLINE struct packet_report *reserve_report(const struct hop *hop, u32 packets)
 {
-	if (!spend(&report_budget, hop->now >> BUDGET_PERIOD_SHIFT, hop->settings->report_budget))
+	if (!has_room(&report_budget, hop->now >> BUDGET_PERIOD_SHIFT, hop->settings->report_budget))
 		return NULL;
-	if (packets > 1)
-		ADD(report_budget.spent, packets - 1);
+	ADD(report_budget.spent, packets);
 	struct packet_report *r = bpf_ringbuf_reserve(&packet_reports, sizeof(*r), 0);
 	if (!r)
 		return NULL;

@@ -1,34 +1,27 @@
 // SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause)
-// A source tags packets to a destination only under a lease, which it earns by
-// trials: tagged copies of real packets, which the sink swallows and answers.
-// A copy has the size, addresses and ports that the tagged packet would have,
-// so whatever would lose the one loses the other first, at no cost to traffic.
+// A source earns its leases by trials: tagged copies of real packets, which the
+// sink swallows and answers. A copy has the size, addresses and ports that the
+// tagged packet would have, so whatever would lose the one loses the other
+// first, at no cost to traffic.
 #pragma once
 
 #include "hop.h"
+#include "lease.h"
 #include "tag.h"
 
-// Sizes are leased in classes of 256 bytes, so a path that cannot carry big
-// tagged packets still carries small ones.
-#define SIZE_CLASSES 8
-#define MAX_DESTINATIONS 4096
-#define TRIALS_PER_SECOND 5000
-
-struct destination {
-	u32 address[4];
-};
-
-struct lease {
-	u64 until[SIZE_CLASSES]; // on the monotonic clock
-	u32 length[SIZE_CLASSES];
-};
+// In a budget period, a port's trials may have its speed in bit/s over 2^10 in bytes: 6% of it.
+#define TRIAL_SHARE_SHIFT 10
+#define LONGEST_GAP (1 << 29) // ns
 
 struct pace {
 	u64 next[SIZE_CLASSES];
+	u32 gap[SIZE_CLASSES];
 };
 
 struct sent_trial {
+	u64 nonce;
 	u64 time;
+	u64 lane;
 	struct destination to;
 	u32 length;
 	u32 pad;
@@ -47,63 +40,96 @@ struct trial {
 	struct trial_body body;
 };
 
-TABLE(leases, HASH, struct destination, struct lease, MAX_DESTINATIONS);
-MAP(paces, LRU_HASH, struct destination, struct pace, 2 * MAX_DESTINATIONS);
-MAP(sent_trials, LRU_HASH, u64, struct sent_trial, 2 * TRIALS_PER_SECOND);
-RING(arrived_trials, 1 << 17);
+MAP(paces, LRU_HASH, u64, struct pace, MAX_LANES / 2);
+RING(sent_trials, 1 << 20);
+RING(arrived_trials, 1 << 19);
+EXPORT(struct, sent_trial);
 EXPORT(struct, trial_body);
 
-// alive_until is renewed by the process. Once it has died, nothing new is tagged.
-volatile u64 alive_until;
+// Any tc filter can put a class id in tc_index, so the note alone must not turn
+// a real packet into a trial. A copy is made one within the call that sends it.
+MAP(cloning, PERCPU_ARRAY, u32, u32, 1);
 
-struct budget trial_budget;
-
-INLINE u32 size_class(u32 length)
+INLINE u32 *cloning_flag(void)
 {
-	u32 class = MIN(length >> 8, SIZE_CLASSES - 1);
-	barrier_var(class);
-	return class % SIZE_CLASSES;
+	u32 zero = 0;
+	return bpf_map_lookup_elem(&cloning, &zero);
 }
 
-INLINE bool trial_due(const struct packet *p, u64 now, u64 gap)
+INLINE bool is_cloning(void)
 {
-	struct pace *pace = bpf_map_lookup_elem(&paces, p->flow.dst);
+	const u32 *flag = cloning_flag();
+	return flag && *flag;
+}
+
+INLINE void clone_as_trial(struct __sk_buff *skb, const struct port *out)
+{
+	u32 *flag = cloning_flag();
+	if (!flag)
+		return;
+	*flag = true;
+	skb->tc_index = NOTE_TRIAL;
+	bpf_clone_redirect(skb, out->ifindex, 0);
+	*flag = false;
+}
+
+struct budget trial_budget;
+struct budget trial_bytes[MAX_PORTS];
+
+// trial_due paces a lane's trials. One with no lease tries ever less often, and
+// has only the first half of the budgets, so new flows cannot crowd out renewals.
+INLINE bool trial_due(u64 lane, u32 length, bool renews, const struct hop *hop)
+{
+	u64 now = hop->now, period = now >> BUDGET_PERIOD_SHIFT, speed = hop->out->speed;
+	struct budget *bytes = &trial_bytes[hop->out->slot % MAX_PORTS];
+	if (!has_room(&trial_budget, period, hop->settings->trial_budget >> !renews) ||
+	    !has_room(bytes, period, (speed - 1) >> TRIAL_SHARE_SHIFT >> !renews))
+		return false;
+	struct pace *pace = bpf_map_lookup_elem(&paces, &lane);
 	if (!pace) {
 		static const struct pace fresh;
-		bpf_map_update_elem(&paces, p->flow.dst, &fresh, BPF_NOEXIST);
-		if (!(pace = bpf_map_lookup_elem(&paces, p->flow.dst)))
+		bpf_map_update_elem(&paces, &lane, &fresh, BPF_NOEXIST);
+		if (!(pace = bpf_map_lookup_elem(&paces, &lane)))
 			return false;
 	}
-	u64 *next = &pace->next[size_class(p->length)];
-	if (now < *next || !spend(&trial_budget, now >> 30, TRIALS_PER_SECOND))
+	u32 class = size_class(length);
+	if (now < pace->next[class])
 		return false;
-	*next = now + gap;
+	u64 timeout = hop->settings->ack_timeout, gap = renews ? 0 : 2 * (u64)pace->gap[class];
+	pace->gap[class] = gap = MIN(MAX(gap, timeout / 32), MIN(timeout / 4, LONGEST_GAP));
+	pace->next[class] = now + gap;
+	ADD(trial_budget.spent, 1);
+	ADD(bytes->spent, length + NEW_TAG);
 	return true;
 }
 
-INLINE u64 lease_end(const struct flow *f, u32 length)
-{
-	const struct lease *lease = bpf_map_lookup_elem(&leases, f->dst);
-	u32 class = size_class(length);
-	return lease && length <= lease->length[class] ? lease->until[class] : 0;
-}
-
-// leased reports whether the packet may be tagged. Once a quarter of the lease
-// has gone it sends trials, of which any one answered renews it.
+// leased reports whether the packet may be tagged. Once a quarter of its lane's
+// lease has gone it sends trials, of which any one answered renews it. Lanes
+// under an open lease are tried too, since a trial that fails ends that.
 INLINE bool leased(struct __sk_buff *skb, const struct packet *p, const struct hop *hop)
 {
-	u64 until = lease_end(&p->flow, p->length), now = hop->now;
-	u64 timeout = hop->settings->ack_timeout;
-	if (now + timeout * 3 / 4 > until && trial_due(p, now, timeout / 32)) {
-		skb->tc_index = NOTE_TRIAL;
-		bpf_clone_redirect(skb, hop->out->ifindex, 0);
-	}
-	return now < until;
+	u64 lane = lane_of(p), until = lease_end(lane, p->length), now = hop->now;
+	if (now + hop->settings->ack_timeout * 3 / 4 <= until)
+		return true;
+	if (trial_due(lane, p->length, now < until, hop))
+		clone_as_trial(skb, hop->out);
+	return now < until || now < open_lease_end(&p->flow, p->length);
 }
 
 #define HOP_BYTES 16 // of the agent's own INT-MD metadata
 
-// send_trial tags the copy that leased sent back through the egress hook.
+// forbid_fragments keeps an IPv4 trial whole. It has its original's id, so a
+// host could otherwise piece the two together.
+INLINE void forbid_fragments(struct __sk_buff *skb, const struct packet *p)
+{
+	struct iphdr *h = DATA(skb) + ETH_HLEN;
+	if (p->v6 || (void *)(h + 1) > DATA_END(skb) || h->frag_off & bpf_htons(IP_DONT_FRAGMENT))
+		return;
+	h->frag_off |= bpf_htons(IP_DONT_FRAGMENT);
+	h->check = bpf_htons((u16)~fold((u16)~bpf_ntohs(h->check) + IP_DONT_FRAGMENT));
+}
+
+// send_trial tags the copy that clone_as_trial sent back through the egress hook.
 INLINE int send_trial(struct __sk_buff *skb, struct packet *p, const struct settings *s)
 {
 	read_ports(skb, p);
@@ -114,11 +140,13 @@ INLINE int send_trial(struct __sk_buff *skb, struct packet *p, const struct sett
 		t.body.growth = HOP_BYTES;
 		t.body.hops_left = s->max_hops - 1;
 	}
-	struct sent_trial sent = { .time = clock_now(), .length = p->length };
+	struct sent_trial sent = { .time = clock_now(), .lane = lane_of(p), .length = p->length };
+	__builtin_memcpy(&sent.nonce, t.body.nonce, sizeof(sent.nonce));
 	__builtin_memcpy(&sent.to, p->flow.dst, sizeof(sent.to));
-	if (bpf_map_update_elem(&sent_trials, t.body.nonce, &sent, BPF_ANY) || !grow_tag(skb, p, NEW_TAG))
+	if (!grow_tag(skb, p, NEW_TAG) || bpf_ringbuf_output(&sent_trials, &sent, sizeof(sent), BPF_RB_NO_WAKEUP))
 		return SWALLOW;
 	write_tag(skb, p, &t, sizeof(t));
+	forbid_fragments(skb, p);
 	count(COUNT_TRIALS_SENT, 1);
 	return PASS;
 }

@@ -3,20 +3,11 @@
 // global functions are so that the verifier walks each of them once.
 #pragma once
 
-#include <stdbool.h>
-#include <linux/bpf.h>
+#include "rule.h"
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <linux/in.h>
-#include <bpf/bpf_helpers.h>
-#include <bpf/bpf_endian.h>
 
-typedef __u8 u8;
-typedef __u16 u16;
-typedef __u32 u32;
-typedef __u64 u64;
-
-#define INLINE static __always_inline
 #define MAX_TAGS 6
 #define MAX_EXTENSIONS 6
 #define ETHER_BRIDGED 0x6558

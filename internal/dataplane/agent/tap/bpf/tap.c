@@ -20,10 +20,7 @@ struct settings {
 
 struct mark {
 	u64 until;
-	u32 src[4], dst[4], src_mask[4], dst_mask[4];
-	u16 sport_low, sport_high, dport_low, dport_high;
-	u8 proto, needs_proto, needs_ports, only6;
-	u32 pad;
+	struct rule rule;
 };
 
 struct port {
@@ -48,38 +45,22 @@ u64 marks_until; // the latest of them
 u64 paid; // the time up to which the rate has been spent
 u64 usual_sequence, marked_sequence;
 u64 limited, overflowed, merged;
-const struct copy export_copy __attribute__((unused));
+EXPORT(struct, copy);
 
-#define MAP(name, kind, value_type, entries) \
-	struct { \
-		__uint(type, BPF_MAP_TYPE_##kind); \
-		__type(key, u32); \
-		__type(value, value_type); \
-		__uint(max_entries, entries); \
-	} name SEC(".maps")
-
-MAP(ports, HASH, struct port, 256); // by ifindex
-MAP(marks, ARRAY, struct mark, MAX_MARKS);
-MAP(rooms, PERCPU_ARRAY, struct room, 1);
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << 22);
-} copies SEC(".maps");
+MAP(ports, HASH, u32, struct port, 256); // by ifindex
+MAP(marks, ARRAY, u32, struct mark, MAX_MARKS);
+MAP(rooms, PERCPU_ARRAY, u32, struct room, 1);
+RING(copies, 1 << 22);
 
 __noinline int meets_mark(const struct packet *p, u32 index, u64 now)
 {
 	const struct mark *m = bpf_map_lookup_elem(&marks, &index);
-	if (!p || !m || now >= m->until || (m->only6 && p->version != 6))
+	if (!p || !m || now >= m->until || (m->rule.needs_proto && !p->has_proto))
 		return false;
-	u32 differs = 0;
-#pragma unroll
-	for (int i = 0; i < 4; i++)
-		differs |= ((p->src[i] ^ m->src[i]) & m->src_mask[i]) | ((p->dst[i] ^ m->dst[i]) & m->dst_mask[i]);
-	if (differs || (m->needs_proto && (!p->has_proto || p->proto != m->proto)))
-		return false;
-	return !m->needs_ports || (p->has_ports && p->sport >= m->sport_low && p->sport <= m->sport_high &&
-				   p->dport >= m->dport_low && p->dport <= m->dport_high);
+	struct flow f = { .sport = p->sport, .dport = p->dport, .proto = p->proto, .has_ports = p->has_ports };
+	__builtin_memcpy(f.src, p->src, sizeof(f.src));
+	__builtin_memcpy(f.dst, p->dst, sizeof(f.dst));
+	return rule_matches(&m->rule, &f);
 }
 
 INLINE u32 mix(u32 h, u32 w)
@@ -209,7 +190,7 @@ int hopsight_tap(struct __sk_buff *skb)
 	u64 size = settings.truncate;
 	if (size > length)
 		size = length;
-	asm volatile("" : "+r"(size)); // or clang checks one register and passes another
+	barrier_var(size); // or clang checks one register and passes another
 	if (size < 1 || size > MAX_TRUNCATE)
 		return 0;
 	room->copy = (struct copy){ now, sequence, length, port->id, reason, egress };
