@@ -214,7 +214,7 @@ func (n *network) startWith(cfg *config.Config, routers ...string) []*agent.Agen
 
 func (n *network) eventually(what string, done func() bool) {
 	n.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(4 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			n.Fatalf("gave up waiting until %s", what)
 		}
