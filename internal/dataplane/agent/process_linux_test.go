@@ -151,6 +151,9 @@ func TestASinkStripsWhileDeadAndLeavesNothingWhenRemoved(t *testing.T) {
 				s.send(1, 1000)
 				return remove.stdout.String()+remove.stderr.String() != ""
 			})
+			if args != nil { // the kernel stops a port for a moment to delete its clsact qdisc
+				s.forgetLosses()
+			}
 			s.allArrive()
 			if remove.exitCode() != 0 || !strings.Contains(remove.stdout.String(), "west, east, hopsqi") {
 				t.Errorf("--remove: %s%s", &remove.stdout, &remove.stderr)
