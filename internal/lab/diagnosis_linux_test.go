@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hopsight/hopsight/internal/lab"
@@ -52,7 +53,11 @@ func TestScenariosAreDiagnosedFromRealPackets(t *testing.T) {
 					(unharmed || slices.ContainsFunc(in.Breaches, func(b model.Breach) bool { return b.SLO == want.slo }))
 			}
 			// A busy machine can stall a queue, and that is then a true incident of its own.
-			if !slices.ContainsFunc(got.Incidents, isRight) {
+			// It can also keep the hosts from sending enough to fill one, and then there is no contention to find.
+			starved := want.cause == "contention" && strings.Contains(errs, "too busy to send") && counts[1] == counts[2]
+			if found := slices.ContainsFunc(got.Incidents, isRight); !found && starved {
+				t.Logf("the hosts were too slow to play the scenario:\n%s", errs)
+			} else if !found {
 				t.Errorf("no incident is the scenario's:\n%s%s", errs, out)
 			}
 			again, _ := hopsight(t, 1, "analyze", filepath.Join(dir, lab.ReportsFile), "--config", filepath.Join(dir, lab.ConfigFile), "--json")
