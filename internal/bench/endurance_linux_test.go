@@ -77,12 +77,17 @@ type pacer struct {
 	times float64
 	at    time.Time
 	taken uint64
+	// asking is a multiple of how long the last answer took.
+	asking time.Duration
 }
 
 func (p *pacer) look(t *testing.T, c *bench.Collector) *query.Doctor {
-	time.Sleep(250 * time.Millisecond)
+	// On a slow machine the questions would otherwise be most of the load.
+	time.Sleep(max(250*time.Millisecond, min(p.asking, 3*time.Second)))
+	began := time.Now()
 	d, err := c.Doctor()
 	check(t, err)
+	p.asking = 4 * time.Since(began)
 	taken := d.Intake.Used + query.Sum(d.Intake.Rejected)
 	if !p.at.IsZero() {
 		rate := p.times * float64(taken-p.taken) / time.Since(p.at).Seconds()
@@ -109,9 +114,12 @@ func TestEverNewFlowsSendersAndPathsStayWithinTheMemoryLimit(t *testing.T) {
 	var peak float64
 	d := p.look(t, c)
 	for end := time.Now().Add(3*time.Minute + time.Duration(*stormFlows)*200*time.Microsecond); d.Intake.Used < *stormFlows || !says(d, "memory"); d = p.look(t, c) {
-		m, err := bench.Metrics(http.DefaultClient, c.URL)
-		check(t, err)
-		if peak = max(peak, m["go_memstats_sys_bytes"]-m["go_memstats_heap_released_bytes"]); time.Now().After(end) {
+		if racing() {
+			m, err := bench.Metrics(http.DefaultClient, c.URL)
+			check(t, err)
+			peak = max(peak, m["go_memstats_sys_bytes"]-m["go_memstats_heap_released_bytes"])
+		}
+		if time.Now().After(end) {
 			t.Fatalf("it took %+v, and says %+v", d.Intake, d.Findings)
 		}
 	}

@@ -55,7 +55,7 @@ type collector struct {
 	rejected map[string]uint64
 	// shortOfMemory counts the ticks at which it was.
 	shortOfMemory uint64
-	// open is the ids of the incidents that may still grow.
+	// open says of each recent incident whether it was logged as open.
 	open     map[string]bool
 	stopping bool
 	probes   probeLog

@@ -55,3 +55,6 @@ var Queued = queued
 
 // Tidy applies retention now.
 func (s *Server) Tidy(ctx context.Context) error { return s.folder.Tidy(ctx) }
+
+// LogIncident logs the incidents that open or close.
+var LogIncident = logIncident

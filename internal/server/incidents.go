@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -75,14 +76,19 @@ func (c *collector) incident(in model.Incident) {
 	logIncident(c.log, c.open, &in)
 }
 
-// logIncident keeps open up to date with the ids of the incidents that may still grow.
+// logIncident logs an incident as it opens and as it closes, and not for the
+// changes that follow either. open says how each was when it was last logged.
 func logIncident(log *slog.Logger, open map[string]bool, in *model.Incident) {
-	switch wasOpen := open[in.ID]; {
-	case in.Open && !wasOpen:
-		open[in.ID] = true
-		log.Info("incident opened", "id", in.ID, "cause", in.Cause, "verdict", in.Verdict)
-	case !in.Open:
-		delete(open, in.ID)
-		log.Info("incident closed", "id", in.ID, "cause", in.Cause, "verdict", in.Verdict)
+	const remembered = 4096
+	if wasOpen, known := open[in.ID]; known && wasOpen == in.Open {
+		return
 	}
+	if len(open) >= remembered {
+		maps.DeleteFunc(open, func(_ string, isOpen bool) bool { return !isOpen })
+	}
+	message := "incident closed"
+	if open[in.ID] = in.Open; in.Open {
+		message = "incident opened"
+	}
+	log.Info(message, "id", in.ID, "cause", in.Cause, "verdict", in.Verdict)
 }

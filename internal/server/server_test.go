@@ -300,3 +300,14 @@ func TestNoWarningIsRepeatedWithinAMinute(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIncidentIsLoggedOnceAsItOpensAndOnceAsItCloses(t *testing.T) {
+	var out bytes.Buffer
+	log, open := slog.New(slog.NewTextHandler(&out, nil)), map[string]bool{}
+	for _, in := range []model.Incident{{ID: "1", Open: true}, {ID: "1", Open: true}, {ID: "1"}, {ID: "2"}, {ID: "1"}, {ID: "2"}} {
+		server.LogIncident(log, open, &in)
+	}
+	if text := out.String(); strings.Count(text, "opened") != 1 || strings.Count(text, "closed") != 2 {
+		t.Errorf("the log is:\n%s", text)
+	}
+}

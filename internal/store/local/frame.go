@@ -25,7 +25,7 @@ type frame struct {
 	viewed bool
 }
 
-// column holds values as its kind says. An empty one reads as zeros.
+// column holds values as its kind says. An empty one reads as zeros, or as its constant.
 type column struct {
 	// ints holds numbers, or for each row an index into one of the next three.
 	ints  []int64
@@ -35,18 +35,20 @@ type column struct {
 	// A list is a run of varints in data; ends says where each row's stops.
 	data []byte
 	ends []uint32
+
+	constant int64
 }
 
 func (c *column) reset() {
 	clear(c.paths)
-	*c = column{c.ints[:0], c.addrs[:0], c.paths[:0], c.texts[:0], c.data[:0], c.ends[:0]}
+	*c = column{c.ints[:0], c.addrs[:0], c.paths[:0], c.texts[:0], c.data[:0], c.ends[:0], 0}
 }
 
 func (c *column) int(row int) int64 {
 	if row < len(c.ints) {
 		return c.ints[row]
 	}
-	return 0
+	return c.constant
 }
 
 func (c *column) list(row int) []byte {

@@ -86,7 +86,7 @@ func (t *table[T]) put(c *cursor, f *frame, record *T) {
 
 // get reads a row over record, and reuses its slices.
 func (t *table[T]) get(c *cursor, f *frame, row int, record *T) {
-	*c = cursor{frame: f, row: row}
+	*c = cursor{frame: f, row: row, skip: c.skip}
 	t.fields(c, record)
 }
 
@@ -94,6 +94,7 @@ func (t *table[T]) get(c *cursor, f *frame, row int, record *T) {
 type cursor struct {
 	describe *layout
 	part     store.Columns
+	skip     store.Columns // what the reader has no use for
 	frame    *frame
 	writing  bool
 	row, at  int

@@ -93,7 +93,7 @@ func scan[T any](ctx context.Context, snap *snapshot, t *table[T], has func(*T) 
 	}()
 
 	var record T
-	var c cursor
+	c := cursor{skip: snap.query.Skip}
 	visitAll := func(f *frame, rows []int32) error {
 		for _, row := range rows {
 			if t.get(&c, f, int(row), &record); has(&record) {
@@ -161,7 +161,8 @@ func (snap *snapshot) sift(ctx context.Context, l *layout, seg *segment, paths p
 	var rows []int32
 	for i := 0; i < r.groups() && ctx.Err() == nil; i++ {
 		g := r.group(i, f)
-		if rows = sieve(l, snap.query, g, rows[:0]); len(rows) > 0 && g.loadAll(snap.query.Skip) {
+		rows = sieve(l, snap.query, g, rows[:0])
+		if g.only = rows; len(rows) > 0 && g.loadAll(snap.query.Skip) {
 			found <- sifted{frame: f, rows: rows}
 			f, rows = l.borrowFrame(), make([]int32, 0, len(rows))
 		}

@@ -90,6 +90,8 @@ type group struct {
 	reader *segmentReader
 	chunks []parquet.ColumnChunk
 	loaded uint64
+	// only, if set, is the rows that will be looked at. The others may be left wrong.
+	only []int32
 	// err is the first failure. The columns are not to be used after it.
 	err error
 }
@@ -128,13 +130,12 @@ func (g *group) read(index int) (err error) {
 	defer survive(&err)
 	c, s := &g.columns[index], g.reader.layout.specs[index]
 	if low, high, ok := g.bounds(index); ok && s.kind == intKind && low.Int64() == high.Int64() {
-		if n := low.Int64(); n != 0 { // an empty column reads as zeros
-			filled(extend(&c.ints, g.rows), n)
-		}
+		c.constant = low.Int64()
 		return nil
 	}
 	pages := g.chunks[g.reader.leaves[index]].Pages()
 	defer func() { _ = pages.Close() }()
+	var dictionary parquet.Dictionary
 	for {
 		page, err := pages.ReadPage()
 		if errors.Is(err, io.EOF) {
@@ -142,7 +143,7 @@ func (g *group) read(index int) (err error) {
 		} else if err != nil {
 			return err
 		}
-		err = c.appendPage(page, s.kind, g.reader.paths)
+		dictionary, err = page.Dictionary(), c.appendPage(page, s.kind)
 		parquet.Release(page)
 		if err != nil {
 			return err
@@ -151,10 +152,16 @@ func (g *group) read(index int) (err error) {
 	if got := len(c.ints) + len(c.ends); got != g.rows {
 		return fmt.Errorf("column %s has %d of %d rows", s.name, got, g.rows)
 	}
-	return nil
+	switch {
+	case s.kind < addrKind || g.rows == 0:
+		return nil
+	case s.kind == addrKind && g.only != nil && len(g.only) < g.rows/4:
+		return c.setSomeAddrs(dictionary, g.only)
+	}
+	return c.setDictionary(dictionary, s.kind, g.reader.paths)
 }
 
-func (c *column) appendPage(page parquet.Page, k kind, paths pathCache) error {
+func (c *column) appendPage(page parquet.Page, k kind) error {
 	data := page.Data()
 	switch k {
 	case intKind, timeKind:
@@ -166,13 +173,7 @@ func (c *column) appendPage(page parquet.Page, k kind, paths pathCache) error {
 	case listKind:
 		c.appendLists(data.Int64(), page.RepetitionLevels(), page.DefinitionLevels())
 	default:
-		dictionary := page.Dictionary()
-		if len(c.ints) == 0 {
-			if err := c.setDictionary(dictionary, k, paths); err != nil {
-				return err
-			}
-		}
-		size, places := uint32(dictionary.Len()), data.Int32()
+		size, places := uint32(page.Dictionary().Len()), data.Int32()
 		ints := extend(&c.ints, len(places))
 		for row, i := range places {
 			if uint32(i) >= size {
@@ -211,6 +212,17 @@ func (c *column) setDictionary(dictionary parquet.Dictionary, k kind, paths path
 			var a model.Addr
 			a, err = parseAddr(k, string(text))
 			c.addrs = append(c.addrs, a)
+		}
+	}
+	return err
+}
+
+// setSomeAddrs parses the addresses of a few rows, and spares the rest of the dictionary.
+func (c *column) setSomeAddrs(dictionary parquet.Dictionary, rows []int32) (err error) {
+	clear(extend(&c.addrs, dictionary.Len()))
+	for _, row := range rows {
+		if i := c.ints[row]; c.addrs[i] == (model.Addr{}) && err == nil {
+			c.addrs[i], err = parseAddr(addrKind, string(dictionary.Index(int32(i)).ByteArray()))
 		}
 	}
 	return err

@@ -83,6 +83,9 @@ func flowFields(c *cursor, r *model.FlowRow) {
 	number(c, "lost", &r.Lost)
 	number(c, "lost_bytes", &r.LostBytes)
 
+	if c.skip == store.Delays|store.Hops {
+		return
+	}
 	c.part = store.Delays
 	number(c, "delays", &r.Delay.Count)
 	number(c, "delay_sum_ns", &r.Delay.Sum)
