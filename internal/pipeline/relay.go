@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	// nearRun is few enough sightings to stay in the cache, and enough for the
-	// look-ups of their flows to overlap.
+	// nearRun is few enough sightings to stay in the cache, and enough for their
+	// flows to be sent for in time.
 	nearRun = 32
-	// farRun is enough to make a hand-over to another core cheap.
+	// farRun is enough to make a hand-over to another core cheap, and farRuns of
+	// them let decoding go on while a slot's rows are closed.
 	farRun  = 1024
 	farRuns = 32
 	// lead is how many sightings ahead the memory of a far run is sent for.

@@ -42,7 +42,7 @@ type sequence struct {
 	perDatagram, perReport bool
 }
 
-// digest hashes a datagram. At this length a CRC takes twice as long, even in hardware.
+// digest hashes a datagram. At this length a CRC takes twice the instructions, even in hardware.
 func digest(b []byte) uint32 {
 	const turn = 23
 	le, sum := binary.LittleEndian, uint64(len(b))

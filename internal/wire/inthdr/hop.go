@@ -94,30 +94,34 @@ const (
 // one word under LayoutUnknown.
 func (h *Hop) Read(b []byte, bitmap Bitmap, l Layout) {
 	b = b[:len(b):len(b)] // as fields are sliced to a fixed capacity
-	// Most INT 2.x nodes send these fields, and have a value for each. That takes half the time to read.
+	// Most INT 2.x nodes send these fields, and have a value for each. That spares a third of the work.
 	const usual, optional = Ports | Latency | Queue, NodeID | IngressTime | EgressTime
 	if l != Layout2 || bitmap&(Measured&^optional) != usual {
 		h.readAny(b, bitmap, l)
 		return
 	}
-	*h = Hop{}
+	var node uint32
+	var ingress, egress uint64
 	at := 0
 	if bitmap&NodeID != 0 {
-		h.Node, at = word(b, 0), 4
+		node, at = word(b, 0), 4
 	}
 	w := b[at : at+12 : at+12]
 	ports, latency, queue := be.Uint32(w), be.Uint32(w[4:]), be.Uint32(w[8:])
-	h.In, h.Out, h.Latency, h.QueueID, h.Queue = ports>>16, ports&ones16, latency, uint8(queue>>24), queue&ones24
 	if at += 12; bitmap&IngressTime != 0 {
-		h.Ingress, at = be.Uint64(b[at:at+8:at+8]), at+8
+		ingress, at = be.Uint64(b[at:at+8:at+8]), at+8
 	}
 	if bitmap&EgressTime != 0 {
-		h.Egress = be.Uint64(b[at : at+8 : at+8])
+		egress = be.Uint64(b[at : at+8 : at+8])
 	}
-	h.Has = bitmap & Measured
-	if h.Node == ones32 || h.In == ones16 || h.Out == ones16 || latency == ones32 || h.Queue == ones24 || h.Ingress == ones64 || h.Egress == ones64 {
+	in, out, depth := ports>>16, ports&ones16, queue&ones24
+	if node == ones32 || in == ones16 || out == ones16 || latency == ones32 || depth == ones24 || ingress == ones64 || egress == ones64 {
 		h.readAny(b, bitmap, l)
+		return
 	}
+	*h = Hop{}
+	h.Node, h.In, h.Out, h.Latency, h.QueueID, h.Queue = node, in, out, latency, uint8(queue>>24), depth
+	h.Ingress, h.Egress, h.Has = ingress, egress, bitmap&Measured
 }
 
 // readAny is Read for every layout, bitmap and value.
