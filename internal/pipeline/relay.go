@@ -119,26 +119,21 @@ func (r *relay) Sighting(seen *model.Sighting) {
 	u.sightings = u.sightings[:n+1] // append would copy it twice
 	kept := &u.sightings[n]
 	*kept = *seen
-	kept.Hops = keep(&u.hops, seen.Hops)
+	start, hops := len(u.hops), seen.Hops
+	u.hops = slices.Grow(u.hops, len(hops))[:start+len(hops)]
+	copies := u.hops[start:len(u.hops):len(u.hops)]
+	for i := range copies { // too few for copy to pay
+		copies[i] = hops[i]
+	}
+	kept.Hops = copies
 	if seen.Header != nil {
-		kept.Header = keep(&u.headers, seen.Header)
+		at := len(u.headers)
+		u.headers = append(u.headers, seen.Header...)
+		kept.Header = u.headers[at:len(u.headers):len(u.headers)]
 	}
 	if len(u.sightings) == cap(u.sightings) {
 		r.pass()
 	}
-}
-
-// keep copies values to the end of an arena and returns the copy.
-func keep[T any](arena *[]T, values []T) []T {
-	start := len(*arena)
-	end := start + len(values)
-	if end > cap(*arena) {
-		*arena = slices.Grow(*arena, len(values))
-	}
-	*arena = (*arena)[:end]
-	kept := (*arena)[start:end:end]
-	copy(kept, values)
-	return kept
 }
 
 func (r *relay) FlowRow(row *model.FlowRow) {

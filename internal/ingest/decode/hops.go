@@ -36,6 +36,9 @@ func (d *Decoder) emit(o *observation) {
 	}
 	kept := *o
 	kept.raw, kept.Hops = slices.Clone(o.raw), nil
+	if len(d.early) == cap(d.early) {
+		d.early = slices.Grow(d.early, 3*len(d.early)) // append's small steps would copy it many times
+	}
 	d.early = append(d.early, kept)
 	if t.undecided == 0 || len(d.early) == maxEarly || o.Time.Sub(d.early[0].Time) >= warmUp {
 		d.releaseEarly()

@@ -1,6 +1,7 @@
 package rollup
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
@@ -59,8 +60,9 @@ func cut[T any](arena *[]T, values []T) []T {
 }
 
 func (o *output) flowRow(row *model.FlowRow, via *route, slot time.Duration) {
-	o.Flows = append(o.Flows, *row)
+	o.Flows = slices.Grow(o.Flows, 1)[:len(o.Flows)+1] // append would copy the row twice
 	kept := &o.Flows[len(o.Flows)-1]
+	*kept = *row
 	kept.Delay.Bins = cut(&o.bins, row.Delay.Bins)
 	kept.Tallies = cut(&o.tallies, row.Tallies)
 	kept.Hops = cut(&o.stats, row.Hops)

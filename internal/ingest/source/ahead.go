@@ -1,6 +1,10 @@
 package source
 
-import "io"
+import (
+	"io"
+
+	"github.com/hopsight/hopsight/internal/prefetch"
+)
 
 const (
 	// aheadChunks keeps the reader a few milliseconds in front.
@@ -19,6 +23,12 @@ func (r *Reader) ReadAhead() {
 			in.buf.ahead = readAhead(in.buf.r)
 		}
 	}
+}
+
+// expect sends for the bytes of a record that is some way off, since another core wrote them.
+func (b *buffer) expect() {
+	const lead, headers = 2048, 192
+	prefetch.Span(b.data, b.start+lead, headers)
 }
 
 // chunk is a margin and some bytes of the stream, and the error that came after them.

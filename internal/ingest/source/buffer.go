@@ -3,8 +3,6 @@ package source
 import (
 	"errors"
 	"io"
-
-	"github.com/hopsight/hopsight/internal/prefetch"
 )
 
 const bufferSize = 256 << 10
@@ -73,11 +71,6 @@ func (b *buffer) take(n int) {
 
 // consume moves past n bytes that peek returned.
 func (b *buffer) consume(n int) {
-	if b.ahead != nil {
-		// Another core wrote these bytes, so they are sent for some records early.
-		const lead, headers = 2048, 256
-		prefetch.Span(b.data, b.start+lead, min(n, headers))
-	}
 	b.start += n
 	b.offset += int64(n)
 }

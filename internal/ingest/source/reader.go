@@ -54,6 +54,8 @@ func (r *Reader) Next() (*model.Frame, error) {
 	if in := r.last; in != nil {
 		if err = in.next(); err != nil {
 			err = r.end(in, err)
+		} else if in.buf.ahead != nil {
+			in.buf.expect()
 		}
 	} else if !r.started {
 		err = r.start()

@@ -5,16 +5,17 @@ import (
 	"github.com/hopsight/hopsight/internal/prefetch"
 )
 
-// Expect brings what some sightings will touch into the cache, and changes
+// Expect brings the packets of some sightings into the cache, and changes
 // nothing. The waits for memory then overlap.
 func (j *Joiner) Expect(sightings []model.Sighting) {
 	t := &j.table
-	var space [64]uint32
+	if t.packets == 0 {
+		return
+	}
+	var space [32]uint32
 	wanted := space[:0]
 	for i := range sightings[:min(len(sightings), len(space))] {
-		if s := &sightings[i]; s.Kind == model.WholePath {
-			j.sinks.expect(&s.Flow)
-		} else if t.packets > 0 {
+		if s := &sightings[i]; s.Kind != model.WholePath {
 			at := uint32(t.hash(&s.Flow, s.Packet) % buckets)
 			prefetch.Of(&t.buckets[at])
 			wanted = append(wanted, at)

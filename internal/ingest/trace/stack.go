@@ -11,29 +11,47 @@ import (
 // sinkLog remembers which flows a sink reports on. A sink's report has no
 // fingerprint, so it is by flow that other records of its packet are left out.
 type sinkLog struct {
-	slots *[1 << 16]struct{ tag, bin uint32 }
+	slots *[1 << 16]sinkSlot
+	// A write that misses the cache holds up all the writes after it, so the
+	// latest few notes wait here for their slots to come.
+	waiting [4]sinkNote
+	notes   uint
+}
+
+type sinkSlot struct{ tag, bin uint32 }
+
+type sinkNote struct {
+	sinkSlot
+	at  uint16
+	due bool
 }
 
 func (l *sinkLog) note(flow *model.Flow, at model.Time) {
 	if l.slots == nil {
-		l.slots = new([1 << 16]struct{ tag, bin uint32 })
+		l.slots = new([1 << 16]sinkSlot)
 	}
-	hash := flow.Hash(0)
-	slot := &l.slots[uint16(hash)]
-	slot.tag, slot.bin = uint32(hash>>32), uint32(binOf(at))
+	hash, n := flow.Hash(0), l.writeOldest()
+	n.tag, n.bin, n.at, n.due = uint32(hash>>32), uint32(binOf(at)), uint16(hash), true
+	prefetch.Of(&l.slots[n.at])
 }
 
-// expect sends for a flow's slot. A write that misses the cache holds up all the writes after it.
-func (l *sinkLog) expect(flow *model.Flow) {
-	if l.slots != nil {
-		prefetch.Of(&l.slots[uint16(flow.Hash(0))])
+// writeOldest returns the place that this frees.
+func (l *sinkLog) writeOldest() *sinkNote {
+	l.notes++
+	n := &l.waiting[l.notes%uint(len(l.waiting))]
+	if n.due {
+		l.slots[n.at], n.due = n.sinkSlot, false
 	}
+	return n
 }
 
 // covers reports whether a sink has reported the flow since shortly before a time.
 func (l *sinkLog) covers(flow *model.Flow, at model.Time) bool {
 	if l.slots == nil {
 		return false
+	}
+	for range l.waiting {
+		l.writeOldest()
 	}
 	hash := flow.Hash(0)
 	slot := l.slots[uint16(hash)]

@@ -178,7 +178,7 @@ func (p *Packet) afterLink(typeAt, size int) error {
 	if len(p.Data) < size {
 		return ErrShortLink
 	}
-	return p.network(be.Uint16(p.Data[typeAt:]), size)
+	return p.network(be.Uint16(p.Data[typeAt:typeAt+2:typeAt+2]), size)
 }
 
 // network steps over tags and labels.
