@@ -3,6 +3,7 @@ module github.com/hopsight/hopsight
 go 1.26.8
 
 require (
+	github.com/apache/thrift v0.25.0
 	github.com/cilium/ebpf v0.22.0
 	github.com/evanphx/json-patch/v5 v5.9.11
 	github.com/getkin/kin-openapi v0.153.0

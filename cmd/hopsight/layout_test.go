@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"analysis"},
 	{"store", "query"},
 	{"api", "export", "sonic"},
-	{"dataplane", "probe", "replay"},
+	{"dataplane", "probe", "replay"}, // dataplane/psa and dataplane/bmv2 serve the program in p4 at the root
 	{"scenario", "sim", "plan"},
 	{"pipeline", "server", "lab", "accuracy", "render", "cli"},
 }

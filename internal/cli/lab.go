@@ -41,6 +41,7 @@ func newLabCommand() *cobra.Command {
 type labFlags struct {
 	options lab.Options
 	full    bool
+	slow    int
 }
 
 func (f *labFlags) add(cmd *cobra.Command) {
@@ -49,6 +50,9 @@ func (f *labFlags) add(cmd *cobra.Command) {
 	cmd.Args = cobra.ExactArgs(1)
 	flags, o := cmd.Flags(), &f.options
 	flags.Func("telemetry", "the `KIND` of reports: pathwise (default), int-md, int-xd or mirrors", setting(&o.Telemetry, lab.ParseTelemetry))
+	flags.Func("dataplane", "the `KIND` of nodes: linux (default), or p4 for psa_switch from the PATH", setting(&o.Dataplane, lab.ParseDataplane))
+	flags.StringSliceVar(&o.LinuxNodes, "linux-nodes", nil, "with --dataplane p4, keep these `NAMES`, with commas between, as Linux routers")
+	flags.Func("slowdown", "divide every rate by `N` (default: as much as P4 switches need)", setting(&f.slow, lab.ParseSlowness))
 	flags.StringVar(&o.Out, "out", "", "write the reports and a config for them into `DIR`")
 	flags.Func("http", "serve the page on this loopback `ADDR` (default: a free port)", setting(&o.HTTP, config.ParseHTTP))
 	flags.BoolVar(&f.full, "full", false, "do not shorten a scenario that lasts over "+model.FormatDuration(lab.ShortRun))
@@ -72,6 +76,11 @@ func (f *labFlags) start(ctx context.Context, cmd *cobra.Command, name string) (
 		cmd.PrintErrln(model.Printable(text))
 	}
 	o.Warn = func(text string) { o.Progress("hopsight: warning: " + text) }
+	wholeLength, shortLength := whole.Duration, o.Scenario.Duration
+	if err := o.CheckDataplane(); err != nil {
+		return nil, err
+	}
+	slowed := o.Slow(f.slow)
 	if err := lab.Check(o.Scenario); err != nil {
 		return nil, err
 	}
@@ -79,8 +88,11 @@ func (f *labFlags) start(ctx context.Context, cmd *cobra.Command, name string) (
 		return nil, err
 	}
 	o.Progress(fmt.Sprintf("Building %s: %s and %s", whole.Name, model.Plural(len(whole.Nodes), "router"), model.Plural(len(whole.Hosts), "host")))
-	if o.Scenario.Duration < whole.Duration && !o.Idle {
-		o.Progress(fmt.Sprintf("Its %s are shortened to %s; --full plays them all", model.FormatDuration(whole.Duration), model.FormatDuration(o.Scenario.Duration)))
+	if shortLength < wholeLength && !o.Idle {
+		o.Progress(fmt.Sprintf("Its %s are shortened to %s; --full plays them all", model.FormatDuration(wholeLength), model.FormatDuration(shortLength)))
+	}
+	if slowed.Rates > 1 {
+		o.Progress(fmt.Sprintf("Its rates are divided by %d; its latency limits, slow hops and brief bursts are %d times as long", slowed.Rates, slowed.Delays))
 	}
 	return lab.Start(ctx, *o)
 }
@@ -103,6 +115,7 @@ func newLabRunCommand() *cobra.Command {
 		Long: "Run builds a lab, plays its scenario, and prints what analyze makes of the agents' reports.\n" +
 			"It exits 0 if the run was completed, whatever broke in it.",
 		Example: `  sudo hopsight lab run intsight-latency
+  sudo hopsight lab run intsight-latency --dataplane p4
   sudo hopsight lab run blackhole --telemetry int-xd --json --out run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, restoreSignals := untilSignal(cmd.Context())

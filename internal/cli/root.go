@@ -61,7 +61,7 @@ func newRoot() *cobra.Command {
 		newStatusCommand(), newIncidentsCommand(), newWhyCommand(), newFlowsCommand(), newTraceCommand(), newDropsCommand(),
 		newLoopsCommand(), newLinksCommand(), newBurstsCommand(), newECMPCommand(), newPausesCommand(), newDiffCommand(), newDoctorCommand())
 	group(groupFiles, "Read a capture:", newAnalyzeCommand(), newDecodeCommand())
-	group(groupCollect, "Watch a live network:", newServeCommand(), newAgentCommand(), newProbeCommand(), newGeantCommand())
+	group(groupCollect, "Watch a live network:", newServeCommand(), newAgentCommand(), newP4Command(), newProbeCommand(), newGeantCommand())
 	group(groupPrepare, "Prepare a network:", newSonicCommand(), newPlanCommand())
 	group(groupTry, "Try it out:", newDemoCommand(), newSimCommand(), newReplayCommand(), newLabCommand())
 

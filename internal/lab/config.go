@@ -2,6 +2,7 @@ package lab
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -61,6 +62,33 @@ func queueOf(p *scenario.Port, frame int) config.AgentQueue {
 	rate := min(max(p.Speed, leastRate), mostRate)
 	limit := max(min(float64(p.Queue*frame), rate/8*longestDrain), leastLimit)
 	return config.AgentQueue{Port: portName(p), Rate: uint64(rate), Limit: uint32(limit)}
+}
+
+// nameNeighbours lets hopsight p4 entries work out routes from the config.
+func nameNeighbours(c *config.Config, s *scenario.Scenario) {
+	for i, n := range s.Nodes {
+		for j, p := range n.Ports {
+			c.Nodes[i].Ports[j].Neighbour = p.Towards()
+		}
+	}
+}
+
+func hostMTU(s *scenario.Scenario) int { return max(1500, largestFrame(s)-ethernetLen) }
+
+// usualFrame is the mean size of the scenario's frames, or 0 if it has none.
+func usualFrame(s *scenario.Scenario) int {
+	var bits, frames float64
+	for _, f := range s.Flows {
+		rate := f.Rate
+		for _, b := range f.Bursts {
+			rate = max(rate, b.Rate)
+		}
+		bits, frames = bits+rate, frames+rate/float64(f.Size)
+	}
+	if frames == 0 {
+		return 0
+	}
+	return int(math.Round(bits / frames))
 }
 
 func largestFrame(s *scenario.Scenario) (size int) {

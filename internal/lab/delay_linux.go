@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// leastDelay is the shortest latency of a node or link that the lab adds.
-	leastDelay = time.Millisecond
 	// maxHeld bounds the packets in one delay line. Further ones are lost.
 	maxHeld = 1 << 14
 	// delayed is the priority of a packet that has been through a node's delay line. A veth clears it.

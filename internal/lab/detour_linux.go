@@ -30,7 +30,9 @@ func (fs *faults) reroute() error {
 	fs.routes = fs.scenario.Routes(down...)
 	err := fs.route(fs.routes)
 	for _, f := range fs.on {
-		if f.isDetour() {
+		if s := fs.switches[f.Port.Node]; s != nil {
+			err = errors.Join(err, s.obey(fs.on, fs.routes))
+		} else if f.isDetour() {
 			err = errors.Join(err, fs.fillTable(f, f.ways))
 		}
 	}

@@ -55,10 +55,7 @@ func (fs *faults) prepare() error {
 	fs.routes, fs.lines = fs.scenario.Routes(), map[lineKey]*delayLine{}
 	for _, p := range fs.scenario.Ports {
 		port := fs.ports[p.Index]
-		queue, err := deviceOf(port.ns, agent.QueueEntry(port.link()))
-		if err == nil {
-			err = queue.addHooks()
-		}
+		queue, err := fs.queueOf(p)
 		if err != nil {
 			return err
 		}
@@ -86,6 +83,19 @@ func (fs *faults) prepare() error {
 		}
 	}
 	return nil
+}
+
+// queueOf returns the way into a port's queue. That of a P4 switch has none.
+func (fs *faults) queueOf(p *scenario.Port) (device, error) {
+	if fs.switches[p.Node] != nil {
+		return device{}, nil
+	}
+	port := fs.ports[p.Index]
+	queue, err := deviceOf(port.ns, agent.QueueEntry(port.link()))
+	if err != nil {
+		return queue, err
+	}
+	return queue, queue.addHooks()
 }
 
 func (fs *faults) close() {
@@ -175,7 +185,7 @@ func (fs *faults) end(spec *scenario.Fault) error {
 
 // warnIfUnfelt keeps a fault that no traffic met from passing for one that the diagnosis missed.
 func (fs *faults) warnIfUnfelt(f *fault) {
-	if !f.takesLinkDown() && f.picked.read() == 0 {
+	if !f.takesLinkDown() && !fs.isRule(f) && f.picked.read() == 0 {
 		fs.warn(fmt.Sprintf("no packet met the %s; the kernel spreads connections over equal routes in its own way, so more of them may help", describe(f.Fault)))
 	}
 }
@@ -190,7 +200,13 @@ func (fs *faults) mend(f *fault) (err error) {
 
 func (fs *faults) apply(f *fault) error {
 	port, picked := fs.ports[f.Port.Index], append(connections(f.Match, f.Share, f.Port.Index), f.picked.add()...)
-	switch {
+	switch s := fs.switches[f.Port.Node]; {
+	case s != nil && f.Kind == scenario.SlowHop:
+		return cannotHold(f.Port.Node)
+	case fs.isRule(f):
+		obey := func() error { return s.obey(fs.on, fs.routes) }
+		f.undo = append(f.undo, obey)
+		return obey()
 	case f.Kind == scenario.Blackhole:
 		return f.attach(port, egress, lossFilter, picked, verdict(stolen))
 	case f.Kind == scenario.LossyLink:
@@ -205,6 +221,11 @@ func (fs *faults) apply(f *fault) error {
 	default:
 		return fs.detour(f, picked)
 	}
+}
+
+// isRule reports whether a fault is an entry in a P4 switch's policy.
+func (fs *faults) isRule(f *fault) bool {
+	return fs.switches[f.Port.Node] != nil && (f.Kind == scenario.ACLDrop || f.isDetour())
 }
 
 func (f *fault) attach(d device, hook uint32, priority uint16, parts ...asm.Instructions) error {

@@ -55,7 +55,7 @@ func Start(ctx context.Context, o Options) (*Lab, error) {
 			*tell = func(string) {}
 		}
 	}
-	if err := cmp.Or(checkName(o.Name), Check(o.Scenario), Usable()); err != nil {
+	if err := cmp.Or(checkName(o.Name), Check(o.Scenario), o.CheckDataplane(), Usable()); err != nil {
 		return nil, err
 	}
 	l := &Lab{options: o, gone: make(chan struct{})}
@@ -75,6 +75,13 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	if l.claim, err = newClaim(o.Name); err != nil {
 		return err
 	}
+	var compiled string
+	if o.Dataplane == P4 {
+		nameNeighbours(l.config, o.Scenario)
+		if compiled, err = l.compile(ctx); err != nil {
+			return err
+		}
+	}
 	if o.Telemetry == Mirrors {
 		if err := l.allowProbes(); err != nil {
 			return err
@@ -87,7 +94,7 @@ func (l *Lab) start(ctx context.Context) (err error) {
 		return err
 	}
 	raisePriority()
-	l.network = network{scenario: o.Scenario, prefix: l.claim.prefix}
+	l.network = network{scenario: o.Scenario, prefix: l.claim.prefix, switches: newSwitches(o)}
 	l.faults = faults{network: &l.network, progress: o.Progress, warn: o.Warn}
 	if err := l.network.build(ctx); err != nil {
 		return err
@@ -100,7 +107,7 @@ func (l *Lab) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := l.startAgents(ctx); err != nil {
+	if err := l.startNodes(ctx, compiled); err != nil {
 		return err
 	}
 	if err := l.faults.prepare(); err != nil {
@@ -116,7 +123,7 @@ func (l *Lab) collect(ctx context.Context) error {
 	return l.collector.start(ctx, l.network.collector, l.config, l.options.Page)
 }
 
-func (l *Lab) startAgents(ctx context.Context) error {
+func (l *Lab) startNodes(ctx context.Context, compiled string) error {
 	nodes := l.options.Scenario.Nodes
 	l.agents = make([]*agent.Agent, len(nodes))
 	group, ctx := errgroup.WithContext(ctx)
@@ -125,6 +132,9 @@ func (l *Lab) startAgents(ctx context.Context) error {
 		group.Go(func() (err error) {
 			if ctx.Err() != nil {
 				return ctx.Err()
+			}
+			if s := l.network.switches[node]; s != nil {
+				return l.startSwitch(ctx, s, compiled)
 			}
 			l.agents[i], err = agent.Start(agent.Options{
 				Config: l.config, Node: node.Name, Namespace: l.network.nodes[i],
@@ -199,6 +209,9 @@ func (l *Lab) Close() (result *pipeline.Result, err error) {
 		if a != nil {
 			group.Go(a.Close)
 		}
+	}
+	for _, s := range l.network.switches {
+		group.Go(s.close)
 	}
 	err = group.Wait()
 	if l.capture != nil {

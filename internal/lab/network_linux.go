@@ -52,6 +52,8 @@ type network struct {
 	nodes        []*namespace.Namespace
 	management   []device
 	ports, hosts []device
+	// switches has the nodes that are P4 switches.
+	switches map[*scenario.Node]*p4Switch
 }
 
 // end is one end of a link that is to be made.
@@ -118,6 +120,9 @@ func (n *network) addNode(node *scenario.Node) error {
 		return err
 	}
 	n.nodes = append(n.nodes, ns)
+	if n.switches[node] != nil {
+		return ns.Sysctl("net/ipv4/ip_forward", "0") // the kernel too sees what the switch does
+	}
 	// Of the policies that hash ports, only 3 ignores the hash that a packet
 	// brings over a veth. A seed makes every run choose the same paths.
 	return errors.Join(ns.Sysctl("net/ipv4/ip_forward", "1"),
@@ -131,7 +136,7 @@ func (n *network) endOf(p *scenario.Port) end {
 
 // addLink makes a port's link, and its host if it has one.
 func (n *network) addLink(p *scenario.Port) (err error) {
-	mtu := max(1500, largestFrame(n.scenario)-ethernetLen)
+	mtu := hostMTU(n.scenario)
 	if p.Peer != nil {
 		if p.Index < p.Peer.Index {
 			n.ports[p.Index], n.ports[p.Peer.Index], err = join(n.endOf(p), n.endOf(p.Peer), mtu+tagRoom)
@@ -144,6 +149,12 @@ func (n *network) addLink(p *scenario.Port) (err error) {
 	}
 	if n.ports[p.Index], n.hosts[p.Index], err = join(n.endOf(p), end{ns, "eth0", farMAC(p), p.Host.Address}, mtu); err != nil {
 		return err
+	}
+	if len(n.switches) > 0 {
+		// A software switch sends on the bytes that it read, so they must be what a wire would carry.
+		if err := ns.Disable("eth0", slices.Concat(namespace.Segmentation, namespace.SendChecksum)); err != nil {
+			return err
+		}
 	}
 	return setRoute(unix.RT_TABLE_MAIN, everywhere, hop{n.hosts[p.Index], p.Node.Address})
 }

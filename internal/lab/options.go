@@ -1,6 +1,6 @@
 // Package lab builds a scenario out of Linux network namespaces: kernel
-// routers with agents and shaped queues, hosts that send, faults, and a
-// collector that learns of all this only from the agents' reports.
+// routers with agents and shaped queues, or P4 switches; hosts that send;
+// faults; and a collector that learns of all this only from the nodes' reports.
 package lab
 
 import (
@@ -26,6 +26,9 @@ type Options struct {
 	// Name tells labs that are up at once apart. The default is a new one.
 	Name      string
 	Telemetry Telemetry
+	// Dataplane is Linux if not set. With P4, the nodes named in LinuxNodes stay Linux routers.
+	Dataplane  Dataplane
+	LinuxNodes []string
 	// Out is a folder for the capture of the reports, and its config.
 	Out string
 	// HTTP is the loopback address of the page. The default is a free port.
@@ -100,6 +103,9 @@ func checkName(name string) error {
 	return nil
 }
 
+// leastDelay is the shortest latency of a node or link that the lab adds.
+const leastDelay = time.Millisecond
+
 // The bounds of a scenario that one machine can play in real time.
 const (
 	maxNodes      = 64
@@ -121,7 +127,7 @@ func Check(s *scenario.Scenario) error {
 			return tooLarge("%s has %d ports, and an agent takes %d", n.Name, len(n.Ports), config.MaxAgentPorts)
 		}
 	}
-	if rate := peakPacketRate(s); rate > maxPacketRate {
+	if rate := peakRate(s, func(*scenario.Flow) int { return 1 }); rate > maxPacketRate {
 		return tooLarge("its hosts send %s packets a second, and the most is %s", model.FormatCount(uint64(rate)), model.FormatCount(uint64(maxPacketRate)))
 	}
 	for _, h := range s.Hosts {
@@ -132,8 +138,9 @@ func Check(s *scenario.Scenario) error {
 	return nil
 }
 
-// peakPacketRate looks wherever some flow's rate changes or peaks.
-func peakPacketRate(s *scenario.Scenario) (peak float64) {
+// peakRate returns the most packets in a second, with each counted weight
+// times. It looks wherever some flow's rate changes or peaks.
+func peakRate(s *scenario.Scenario, weight func(*scenario.Flow) int) (peak float64) {
 	times := map[time.Duration]bool{}
 	for _, f := range s.Flows {
 		times[f.Start] = true
@@ -144,7 +151,7 @@ func peakPacketRate(s *scenario.Scenario) (peak float64) {
 	for t := range times {
 		sum := 0.0
 		for _, f := range s.Flows {
-			sum += f.RateAt(t) / float64(8*f.Size)
+			sum += f.RateAt(t) / float64(8*f.Size) * float64(weight(f))
 		}
 		peak = max(peak, sum)
 	}

@@ -40,6 +40,9 @@ func setRoute(table int, to netip.Prefix, hops ...hop) error {
 
 // routeBy has a node reach another, and the hosts there, by some of its ports. With none there is no route.
 func (n *network) routeBy(table int, from, to *scenario.Node, ports []*scenario.Port) (err error) {
+	if s := n.switches[from]; s != nil {
+		return s.routeBy(to, ports)
+	}
 	var hops []hop
 	for _, p := range ports {
 		hops = append(hops, hop{n.ports[p.Index], p.Peer.Node.Address})
@@ -67,7 +70,9 @@ func (n *network) routeBy(table int, from, to *scenario.Node, ports []*scenario.
 // that it will send to have, so that no packet loops in the meantime.
 func (n *network) route(routes *scenario.Routes) (err error) {
 	for _, h := range n.scenario.Hosts {
-		err = errors.Join(err, setRoute(unix.RT_TABLE_MAIN, only(h.Address), hop{n.ports[h.Port.Index], h.Address}))
+		if n.switches[h.Port.Node] == nil {
+			err = errors.Join(err, setRoute(unix.RT_TABLE_MAIN, only(h.Address), hop{n.ports[h.Port.Index], h.Address}))
+		}
 	}
 	for _, to := range n.scenario.Nodes {
 		done := map[*scenario.Node]bool{to: true}

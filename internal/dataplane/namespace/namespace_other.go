@@ -4,3 +4,6 @@ package namespace
 
 // Namespace exists only on Linux.
 type Namespace struct{}
+
+// Do runs f.
+func (*Namespace) Do(f func() error) error { return f() }
