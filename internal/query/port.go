@@ -73,10 +73,15 @@ func (a *asking) portSeries(x *Axis, place model.Place, in *model.Incident) *Por
 	p := &PortSeries{At: place.Label(a.names), Speed: a.names.PortSpeed(place.Node, place.Port),
 		DelayMean: x.blanks(), DelayMax: x.blanks(), QueueMax: x.blanks(), Drops: x.blanks(), OwnBps: x.blanks()}
 	delays, ownDrops, eventDrops := x.zeros(), x.blanks(), x.blanks()
+	ownMax, ownQueue := x.blanks(), x.blanks()
 	q := store.Scan{Span: x.Span(), Place: place, Hints: store.Hints{Step: x.Step}}
 	scan(a, a.store.Ports, q, func(r *model.PortRow) {
 		if p.Speed == 0 {
 			p.Speed = r.Speed
+		}
+		longest, queue := p.DelayMax, p.QueueMax
+		if r.Own {
+			longest, queue = ownMax, ownQueue
 		}
 		x.spread(r.Span, func(i int, share float64) {
 			if r.Own {
@@ -90,10 +95,10 @@ func (a *asking) portSeries(x *Axis, place model.Place, in *model.Incident) *Por
 				delays[i] += float64(r.Delays) * share
 			}
 			if r.Delays > 0 || r.DelayMax > 0 {
-				p.DelayMax.raise(i, float64(r.DelayMax))
+				longest.raise(i, float64(r.DelayMax))
 			}
 			if r.Marks&model.QueueSeen != 0 || r.QueueMax > 0 {
-				p.QueueMax.raise(i, float64(r.QueueMax))
+				queue.raise(i, float64(r.QueueMax))
 			}
 		})
 	})
@@ -104,6 +109,13 @@ func (a *asking) portSeries(x *Axis, place model.Place, in *model.Incident) *Por
 	})
 	for i := range x.Points {
 		p.DelayMean[i] /= delays[i]
+		// A flow's row may be seconds wide, and would spread its peak over all that time. The port's own rows are narrow.
+		if !math.IsNaN(ownMax[i]) {
+			p.DelayMax[i] = ownMax[i]
+		}
+		if !math.IsNaN(ownQueue[i]) {
+			p.QueueMax[i] = ownQueue[i]
+		}
 		// The three counts see the same drops, so they do not add.
 		for _, drops := range []float64{ownDrops[i], eventDrops[i]} {
 			if !math.IsNaN(drops) {

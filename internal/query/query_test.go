@@ -171,6 +171,18 @@ func TestStatusIsNeverGreenOverSilence(t *testing.T) {
 	}
 }
 
+func TestAWideRowDoesNotSpreadItsPeakOverAPortsOwn(t *testing.T) {
+	s, _, history := fabric()
+	peak := func(d time.Duration) model.HopStats { return model.HopStats{Delays: 1, DelaySum: d, DelayMax: d} }
+	_ = history.Append(&model.Batch{Ports: []model.PortRow{
+		{Span: span(0, 10*time.Second), Place: path.Place(0), HopStats: peak(time.Second)},
+		{Span: span(0, slot), Place: path.Place(0), HopStats: peak(time.Microsecond), Own: true}}})
+	got := ask[query.LinkSeries](t, s, "links/series", "node=1", "port=2", "since=+0s", "until=+1s").Port.DelayMax
+	if got[0] != 1e3 || got[len(got)-1] != 1e9 {
+		t.Errorf("the longest delays: %v", got)
+	}
+}
+
 func TestStatusGivesTheWorstOfSeveralIncidents(t *testing.T) {
 	s, _, history := fabric()
 	for id, worst := range map[string][3]string{"8": {"900us", "12%", "2Mbit/s"}, "9": {"31ms", "2.5%", "800kbit/s"}} {

@@ -200,6 +200,15 @@ describe("names that are markup", () => {
       assert.ok(await page.locator(".evidence").evaluate((list) => list.scrollWidth <= list.clientWidth), "a long name must wrap");
     }, { offline: true });
   });
+
+  test("stay text in the page of why --export", async () => {
+    const dir = join(scratch, "evidence");
+    run("why", "1", "--read", ...capture, "--export", dir);
+    await on(pathToFileURL(join(dir, "incident.html")).href, async (page) => {
+      await shows(card(page, "Culprits"), "<!--<script> → archive");
+      await shows(card(page, "Objectives"), "<b>shop</b>");
+    }, { offline: true });
+  });
 });
 
 describe("a live collector", () => {
