@@ -42,8 +42,8 @@ func (o *Options) Slow(by int) Slowness {
 	if by == 1 {
 		return slow
 	}
-	rates, delays := float64(slow.Rates), time.Duration(slow.Delays)
-	stretchBursts(s, delays)
+	rates := float64(slow.Rates)
+	stretchBursts(s, slow.Delays)
 	for _, p := range s.Ports {
 		p.Speed /= rates
 		p.Queue = max(p.Queue*slow.Delays/slow.Rates, min(p.Queue, 16))
@@ -55,13 +55,13 @@ func (o *Options) Slow(by int) Slowness {
 		}
 	}
 	for _, f := range s.Faults {
-		f.Delay *= delays
+		f.Delay *= time.Duration(slow.Delays)
 	}
 	for i := range s.Objectives {
 		objective := &s.Objectives[i]
 		objective.Bandwidth /= rates
 		for j := range objective.Latency {
-			objective.Latency[j].Limit *= delays
+			objective.Latency[j].Limit *= time.Duration(slow.Delays)
 		}
 	}
 	return slow
@@ -90,7 +90,7 @@ func (o *Options) neededSlowness() int {
 
 // stretchBursts lengthens brief bursts, so that they build queues as much
 // longer, and leaves as much more time after each for its queue to drain.
-func stretchBursts(s *scenario.Scenario, by time.Duration) {
+func stretchBursts(s *scenario.Scenario, by int) {
 	var brief []scenario.Period
 	for _, f := range s.Flows {
 		for _, b := range f.Bursts {
@@ -114,9 +114,9 @@ func stretchBursts(s *scenario.Scenario, by time.Duration) {
 		}
 		var added time.Duration
 		for _, p := range merged {
-			added += (by - 1) * (min(max(*t, p.Start), p.End) - p.Start)
+			added += time.Duration(by-1) * (min(max(*t, p.Start), p.End) - p.Start)
 			if *t > p.End {
-				added += (by - 1) * (p.End - p.Start)
+				added += time.Duration(by-1) * (p.End - p.Start)
 			}
 		}
 		*t += added

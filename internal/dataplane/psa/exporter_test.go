@@ -193,7 +193,7 @@ func TestLettersThatLoseTheirClonesAreFetched(t *testing.T) {
 	const report = "these 36 bytes pass just as they are"
 	post := func(n int) {
 		for range n {
-			m.outbox = append(m.outbox, []byte("\x08\x00\x00\x00" + report))
+			m.outbox = append(m.outbox, []byte("\x08\x00\x00\x00"+report))
 		}
 	}
 	arrived := func(want int) func() bool {

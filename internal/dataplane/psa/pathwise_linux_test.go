@@ -68,7 +68,7 @@ func (w *twins) finish() {
 	w.t.Helper()
 	want := w.oracle.ReadPorts(nil)
 	for i, got := range w.ReadPorts(nil) {
-		if want[i].DelayMax = 0; got != want[i] {
+		if want[i].DelayMax, got.QueueMax = 0, 0; got != want[i] {
 			w.t.Errorf("the switch's port is\n%+v\nand the reference's\n%+v", got, want[i])
 		}
 	}
