@@ -35,8 +35,10 @@ func ParseSlowness(text string) (int, error) {
 // far as the P4 switches need. Fewer packets say less in the same time, and a
 // software switch jitters, so delays and brief bursts grow too.
 func (o *Options) Slow(by int) Slowness {
-	if by == 0 {
-		by = o.neededSlowness()
+	if needed := o.neededSlowness(); by == 0 {
+		by = needed
+	} else if by < needed && o.Warn != nil {
+		o.Warn(fmt.Sprintf("unless rates are divided by %d, the P4 switches may fall behind, which shows as delay and loss that the scenario does not have", needed))
 	}
 	s, slow := o.Scenario, Slowness{by, min(by, maxStretch)}
 	if by == 1 {

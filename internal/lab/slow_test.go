@@ -31,6 +31,11 @@ func TestSlowingKeepsABurstsProportions(t *testing.T) {
 	if burst.End-burst.Start != time.Second || s.Duration != before+1800*time.Millisecond || s.Objectives[0].Latency[0].Limit != 200*time.Millisecond {
 		t.Errorf("the burst is %+v of %s, under %+v", burst, s.Duration, s.Objectives[0])
 	}
+	var warning string
+	hasty := lab.Options{Scenario: shortened(t, "intsight-latency"), Dataplane: lab.P4, Warn: func(text string) { warning = text }}
+	if hasty.Slow(2); !strings.Contains(warning, "divided by 100") {
+		t.Errorf("the warning is %q", warning)
+	}
 	linux := lab.Options{Scenario: shortened(t, "intsight-latency")}
 	if got := linux.Slow(0); got.Rates != 1 || linux.Scenario.Duration != before {
 		t.Errorf("Linux routers were slowed by %+v", got)
