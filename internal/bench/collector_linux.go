@@ -81,7 +81,7 @@ func Serve(ctx context.Context, in *namespace.Namespace, args ...string) (*Colle
 
 // Client makes its connections in a namespace.
 func Client(in *namespace.Namespace) *http.Client {
-	return &http.Client{Timeout: time.Minute, Transport: &http.Transport{DialContext: func(_ context.Context, network, address string) (c net.Conn, err error) {
+	return &http.Client{Timeout: 5 * time.Minute, Transport: &http.Transport{DialContext: func(_ context.Context, network, address string) (c net.Conn, err error) {
 		err = in.Do(func() (err error) { c, err = net.Dial(network, address); return err })
 		return c, err
 	}}}

@@ -65,7 +65,7 @@ func wrongClock() (func() model.Time, *atomic.Int64) {
 	return func() model.Time { return model.TimeOf(time.Now()).Add(time.Duration(wrong.Load())) }, &wrong
 }
 
-func TestAWallClockThatStepsBackAndForthStoresEachPacketOnceAndInOrder(t *testing.T) {
+func TestAWallClockThatStepsBackAndForthStoresEachPacketOnce(t *testing.T) {
 	t.Parallel()
 	const year, each = 365 * 24 * time.Hour, 20
 	dir, began := t.TempDir(), model.TimeOf(time.Now())

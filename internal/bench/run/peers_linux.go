@@ -111,7 +111,11 @@ func (s *session) goflow2(load traffic.Load, ours float64) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	time.Sleep(time.Second)
+	// Its UDP socket opens just after its metrics do.
+	for began, up := time.Now(), false; !up && time.Since(began) < time.Minute; time.Sleep(time.Second) {
+		_, down := bench.Metrics(bench.Client(nil), "http://"+tcp)
+		up = down == nil
+	}
 	_, err = s.offer(nil, udp, traffic.SFlow(load), load.PerSecond, peerTime)
 	metrics, unanswered := bench.Metrics(bench.Client(nil), "http://"+tcp)
 	if err = errors.Join(err, unanswered, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
