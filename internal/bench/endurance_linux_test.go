@@ -33,24 +33,24 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t *testing.T, errs ...error) {
+func check(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func file(t *testing.T, name, text string) string {
+func file(t testing.TB, name, text string) string {
 	path := filepath.Join(t.TempDir(), name)
 	check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-func serve(t *testing.T, args ...string) *bench.Collector {
+func serve(t testing.TB, args ...string) *bench.Collector {
 	return serveIn(t, nil, append(args, "--listen", "127.0.0.1:0")...)
 }
 
-func serveIn(t *testing.T, in *namespace.Namespace, args ...string) *bench.Collector {
+func serveIn(t testing.TB, in *namespace.Namespace, args ...string) *bench.Collector {
 	c, err := bench.Serve(context.Background(), in, append([]string{"--data", t.TempDir()}, args...)...)
 	check(t, err)
 	t.Cleanup(func() { check(t, c.Stop()) })
@@ -58,7 +58,7 @@ func serveIn(t *testing.T, in *namespace.Namespace, args ...string) *bench.Colle
 }
 
 // flood sends until the test ends.
-func flood(t *testing.T, from *namespace.Namespace, c *bench.Collector, stream traffic.Stream, perSecond int) *bench.Sender {
+func flood(t testing.TB, from *namespace.Namespace, c *bench.Collector, stream traffic.Stream, perSecond int) *bench.Sender {
 	s, err := bench.NewSender(from, c.UDP, perSecond)
 	check(t, err)
 	s.Stream, s.Segmented = stream, true
@@ -82,7 +82,7 @@ type pacer struct {
 	asking time.Duration
 }
 
-func (p *pacer) look(t *testing.T, c *bench.Collector) *query.Doctor {
+func (p *pacer) look(t testing.TB, c *bench.Collector) *query.Doctor {
 	// On a slow machine the questions would otherwise be most of the load.
 	time.Sleep(max(250*time.Millisecond, min(p.asking, 3*time.Second)))
 	began := time.Now()

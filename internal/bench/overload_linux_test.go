@@ -48,11 +48,11 @@ func TestOverloadIsShedEvenlyAndBlamesNobody(t *testing.T) {
 		}...)
 	}
 	for _, o := range cases {
-		t.Run(o.name, o.run)
+		t.Run(o.name, func(t *testing.T) { testenv.RealTime(t, o.run) })
 	}
 }
 
-func (o overload) run(t *testing.T) {
+func (o overload) run(t testing.TB) {
 	var from, in *namespace.Namespace
 	dir := t.TempDir()
 	args := []string{"--config", filepath.Join(dir, "hopsight.yaml"), "--max-memory", "256MB", "--listen", "127.0.0.1:0"}
@@ -104,7 +104,9 @@ func (o overload) run(t *testing.T) {
 	for settled := false; !settled; time.Sleep(250 * time.Millisecond) {
 		after, err = c.Doctor()
 		check(t, err, c.Ask("status", &status))
-		settled = time.Since(ended) > 4*time.Second && !says(after, "behind")
+		if settled = time.Since(ended) > 4*time.Second && !says(after, "behind"); !settled && time.Since(ended) > 2*time.Minute {
+			t.Fatalf("it does not catch up: %+v", after.Findings)
+		}
 	}
 	if len(status.Incidents) > 0 {
 		t.Errorf("it blames the network: %+v", status.Incidents)
@@ -137,7 +139,7 @@ func lossBySender(d *query.Doctor) (heard int, shares []float64) {
 const simulatedCollector = "198.19.0.1"
 
 // joined returns two namespaces with a link from "out" to "in".
-func joined(t *testing.T) (from, in *namespace.Namespace) {
+func joined(t testing.TB) (from, in *namespace.Namespace) {
 	testenv.Root(t)
 	for _, n := range []**namespace.Namespace{&from, &in} {
 		made, err := namespace.Create(namespace.UniqueName("hs-overload"))

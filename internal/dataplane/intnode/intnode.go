@@ -88,7 +88,8 @@ func New(cfg Config) *Node {
 
 // Forward handles a packet that leaves the node, and returns it as it leaves.
 // What is not IP, is a fragment, ends before its transport header, or was not
-// tagged by a source passes untouched.
+// tagged by a source passes untouched. It does not guard the domain's edge: a
+// tag from outside is wrapped like any payload, and taken for ours if that cannot be done.
 func (n *Node) Forward(frame []byte, pass *Pass) []byte {
 	if !n.parse(frame) {
 		return frame

@@ -82,6 +82,9 @@ func FuzzForward(f *testing.F) {
 		n := New(Config{Send: func([]byte) {}})
 		n.Drop(frame, &Pass{}, ReasonQueue)
 		n.Forward(n.Forward(slices.Clone(frame), &Pass{}), &Pass{ToEdge: true})
+		if n.parse(frame) && n.tagged() && len(n.tag(slices.Clone(frame))) == len(frame) {
+			return // a tag from outside, with no room to wrap it
+		}
 		if out, _ := cross(Config{}, frame, 3); len(out) != len(frame) {
 			t.Fatalf("%x became %x", frame, out)
 		}

@@ -66,13 +66,15 @@ func (b *backlog) newFrame(l *layout) *frame {
 	return l.newFrame()
 }
 
-// recycle lets go of the frames that were written, and keeps some bytes of them for new rows.
-func (b *backlog) recycle(bytes int) {
+// recycle lets go of the frames that were written, but keeps up to so many
+// bytes of them for new rows. It returns how many more it could have kept.
+func (b *backlog) recycle(bytes int) int {
 	b.spare = nil
 	for _, f := range slices.Backward(b.frames[:b.claimed]) {
-		if bytes -= f.bytes(); bytes < 0 {
+		if f.bytes() > bytes {
 			break
 		}
+		bytes -= f.bytes()
 		if f.viewed {
 			f = f.like()
 		}
@@ -80,6 +82,7 @@ func (b *backlog) recycle(bytes int) {
 		b.spare = append(b.spare, f)
 	}
 	b.frames, b.claimed = slices.Delete(b.frames, 0, b.claimed), 0
+	return bytes
 }
 
 func (s *Store) flushSoon() {

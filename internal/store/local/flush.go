@@ -50,8 +50,12 @@ func (s *Store) claim() (*change, map[*layout][]*frame) {
 }
 
 func (s *Store) settle(c *change) {
-	for _, b := range s.pending {
-		b.recycle(s.options.MaxPending / 4)
+	// All the spare frames together stay under the size that calls for the next flush.
+	room := s.options.MaxPending / 5
+	for _, l := range layouts {
+		if b := s.pending[l]; b != nil {
+			room = b.recycle(room)
+		}
 	}
 	s.windows.settle(c)
 	s.unsaved.settle(c)

@@ -329,6 +329,41 @@ func TestWindowsAreSealedAfterAClockThatWasFarAhead(t *testing.T) {
 	}
 }
 
+func TestWindowsAreNotMergedAcrossALeap(t *testing.T) {
+	dir := t.TempDir()
+	at := func(now time.Duration, ago ...time.Duration) *Store {
+		s := open(t, dir, Options{Now: func() model.Time { return start.Add(now + 5*time.Minute) }})
+		for _, d := range ago {
+			check(t, s.PutWindow(model.Window{SLO: "a", Span: model.Span{Start: start.Add(now - d), End: start.Add(now - d + time.Second)}}))
+			check(t, s.Flush())
+		}
+		check(t, s.Tidy(t.Context()))
+		check(t, s.Close())
+		return s
+	}
+	at(0, 0)
+	var many []time.Duration
+	for i := range fanIn {
+		many = append(many, time.Duration(i)*time.Second)
+	}
+	at(2*time.Hour, many...)
+	if s := at(time.Hour, 0); len(s.windows.all) > 0 {
+		t.Errorf("a window of the true time stays in memory beside %v", files(t, dir, "windows/*"))
+	}
+}
+
+func TestRowsFromTheFutureGoBeforeTrueHistory(t *testing.T) {
+	const seconds = 30
+	now := func() model.Time { return start.Add(seconds * time.Second) }
+	s := open(t, t.TempDir(), Options{Retention: Retention{MaxBytes: 600_000}, Now: now})
+	fill(t, s, start.Add(400*24*time.Hour), seconds, 1000)
+	fill(t, s, start, seconds, 1000)
+	check(t, s.Tidy(t.Context()))
+	if got := total(t, s, store.Scan{Span: model.Span{Start: now().Add(-3 * time.Second), End: now()}}); got.rows != 3000 {
+		t.Errorf("%d rows are left of the last three seconds", got.rows)
+	}
+}
+
 func TestWhatIsLearntSurvivesARestart(t *testing.T) {
 	s := open(t, t.TempDir(), Options{})
 	s.Remember("paths", []byte{0, 1})

@@ -142,6 +142,10 @@ func (p *planner) fitting(segments []*segment) []*segment {
 	span := segments[0].Span
 	var rows, bytes int64
 	for i, g := range segments {
+		// Windows within a segment's span count as sealed, so it may not cover a time that is yet to come.
+		if g.layout == windowTable.layout && g.Start.Sub(span.End) > leap {
+			return segments[:i]
+		}
 		span, rows, bytes = join(span, g.Span), rows+g.rows, bytes+g.bytes
 		if i == fanIn || rows > maxSegmentRows || uint64(bytes) > p.MaxBytes/piecesOfLimit ||
 			span.Duration() > min(maxSegmentSpan, p.Keep/piecesOfLimit) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"time"
 
 	"github.com/hopsight/hopsight/internal/model"
 )
@@ -13,6 +14,9 @@ import (
 // outlive the rows behind them, which are far larger.
 const incidentShare = 4
 
+// leap is a step in time that is put down to a wrong clock or a stop.
+const leap = 10 * time.Minute
+
 // trim removes what is too old, and then the oldest of what is too much.
 func (s *Store) trim(ctx context.Context) error {
 	used := s.catalogue.bytes()
@@ -20,7 +24,7 @@ func (s *Store) trim(ctx context.Context) error {
 
 	s.mu.Lock()
 	limit, cutoff := s.retention.MaxBytes, s.ageingLocked().Add(-s.retention.Keep)
-	segments := slices.Clone(s.segments)
+	segments, future := slices.Clone(s.segments), s.nowLocked().Add(leap)
 	for _, w := range s.windows.all {
 		if w.End < cutoff {
 			c.dropWindows = append(c.dropWindows, w)
@@ -35,11 +39,20 @@ func (s *Store) trim(ctx context.Context) error {
 	}
 	// The catalogue's share is capped, or a small limit would keep no rows at all.
 	used = min(used, limit/2)
-	slices.SortStableFunc(segments, func(a, b *segment) int { return cmp.Compare(b.End, a.End) })
-	for i, g := range segments {
-		if used += uint64(g.bytes); used > limit || g.End < cutoff {
-			c.remove = segments[i:]
-			break
+	// What a wrong clock left in the future must not push out true history.
+	ahead := func(g *segment) int {
+		if g.Start > future {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(segments, func(a, b *segment) int { return cmp.Or(ahead(a)-ahead(b), cmp.Compare(b.End, a.End)) })
+	for _, g := range segments {
+		if g.End >= cutoff {
+			used += uint64(g.bytes)
+		}
+		if used > limit || g.End < cutoff {
+			c.remove = append(c.remove, g)
 		}
 	}
 	return s.commit(c, func() { s.windows.forget(c) })
