@@ -50,18 +50,23 @@ func newP4SourceCommand() *cobra.Command {
 }
 
 // switchFlags picks a switch from a config.
-type switchFlags struct{ config, node string }
+type switchFlags struct{ config, node, collector string }
 
 func (f *switchFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.config, "config", "", "read the nodes, watch list and objectives from the YAML `FILE`")
 	cmd.Flags().StringVar(&f.node, "node", "", "the switch: a `NODE` in the config, by name or id (default: the only one)")
+	cmd.Flags().StringVar(&f.collector, "collector", "", "reports go to `ADDR`, or are shared between several with commas, whatever the config says")
 }
 
 func (f *switchFlags) load() (*config.Config, error) {
 	if f.config == "" {
 		return nil, errors.New(`a switch needs --config, a file with an "agent" section`)
 	}
-	return config.Load(f.config)
+	cfg, err := config.Load(f.config)
+	if err == nil && f.collector != "" {
+		cfg.Agent.Collector = f.collector
+	}
+	return cfg, err
 }
 
 type p4EntriesFlags struct {
@@ -114,7 +119,7 @@ func (f *p4EntriesFlags) run(cmd *cobra.Command) error {
 	}
 	if !f.noRoutes {
 		forwarding, unreached := node.Forwarding()
-		setup.Tables = append(setup.Tables, forwarding.Tables()...)
+		setup.Tables = forwarding.Around(setup.Tables)
 		if len(unreached) > 0 {
 			warn(cmd, fmt.Sprintf(`%s has no route to %s, such as %s: give each port its "neighbour", or use --no-routes and add your own`,
 				oneLine(node.Name), model.Plural(len(unreached), "network"), unreached[0]))

@@ -17,9 +17,9 @@ import (
 
 type p4ExportFlags struct {
 	switchFlags
-	device, collector string
-	json              bool
-	stats             time.Duration
+	device string
+	json   bool
+	stats  time.Duration
 }
 
 func newP4ExportCommand() *cobra.Command {
@@ -36,7 +36,6 @@ func newP4ExportCommand() *cobra.Command {
 	f.add(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.device, "interface", "", "reach the switch by the interface called `NAME`")
-	flags.StringVar(&f.collector, "collector", "", "report to `ADDR`, or share between several with commas, whatever the config says")
 	flags.BoolVar(&f.json, "json", false, "print the counters as JSON on standard output")
 	durationFlag(flags, &f.stats, "stats", time.Minute, "print the counters every `DURATION`; 0 prints them only at the end")
 	return cmd
@@ -46,9 +45,6 @@ func (f *p4ExportFlags) run(cmd *cobra.Command) error {
 	cfg, err := f.load()
 	if err != nil {
 		return err
-	}
-	if f.collector != "" {
-		cfg.Agent.Collector = f.collector
 	}
 	node, err := psa.NewNode(cfg, f.node)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,6 +45,24 @@ func TestP4EntriesFollowTheConfig(t *testing.T) {
 	}
 }
 
+func TestP4EntriesRouteNothingUntilAllElseIsLoaded(t *testing.T) {
+	text, _ := runP4(t, 0, "entries", "--config", p4Config, "--node", "s3")
+	_, tables, _ := strings.Cut(text, "\ntable_")
+	before, after, _ := strings.Cut(tables, "table_add routes ")
+	if !strings.HasPrefix(before, "clear routes\n") || after == "" || strings.Count(after, "\ntable_") != strings.Count(after, "\ntable_add routes ") {
+		t.Errorf("the routes are not emptied first and filled last:\n%s", text)
+	}
+}
+
+func TestP4EntriesLeaveReportsToTheGivenCollectorAlone(t *testing.T) {
+	text, _ := runP4(t, 0, "entries", "--config", p4Config, "--node", "s3", "--collector", "192.0.2.10:4660,192.0.2.11:4661")
+	for _, rule := range []string{"ffffc000020a&&&.* 0x1234->0x1234", "ffffc000020b&&&.* 0x1235->0x1235"} {
+		if !regexp.MustCompile("hopsight_ignore .*" + rule).MatchString(text) {
+			t.Errorf("no rule ignores %s in:\n%s", rule, text)
+		}
+	}
+}
+
 func TestP4SourceReplacesNoEdit(t *testing.T) {
 	dir := t.TempDir()
 	runP4(t, 0, "source", dir)
@@ -63,6 +82,7 @@ func TestP4CommandsSayWhatIsMissing(t *testing.T) {
 		"needs --config":    {"entries"},
 		"name one with":     {"entries", "--config", p4Config},
 		"--mtu is at least": {"entries", "--config", p4Config, "--mtu", "0"},
+		"the collector: ":   {"entries", "--config", p4Config, "--node", "s1", "--collector", "192.0.2.10:none"},
 		"needs --interface": {"export", "--config", p4Config, "--node", "s1"},
 	} {
 		if _, errs := runP4(t, 2, args...); !strings.Contains(errs, want) {

@@ -19,11 +19,13 @@ func TestTheBurstIsDiagnosedOnP4Switches(t *testing.T) {
 		"--telemetry int-md --linux-nodes s1,s4", "--telemetry int-md --linux-nodes s2,s3,s5",
 	} {
 		t.Run(flags, func(t *testing.T) {
-			out, errs := hopsight(t, 0, append([]string{"lab", "run", "intsight-latency", "--dataplane", "p4", "--slowdown", "100", "--json"}, strings.Fields(flags)...)...)
+			dir := t.TempDir()
+			out, errs := hopsight(t, 0, append([]string{"lab", "run", "intsight-latency", "--dataplane", "p4", "--slowdown", "100", "--json", "--out", dir}, strings.Fields(flags)...)...)
 			// A busy machine can stall a switch, and that is then a true incident of its own.
 			if got := decode[diagnosis](t, out); got.Input.Rejected > 0 || !slices.ContainsFunc(got.Incidents, isTheBurst) {
 				t.Errorf("no incident is the scenario's:\n%s%s", errs, out)
 			}
+			checkLossIsExplained(t, dir)
 		})
 	}
 }

@@ -3,6 +3,7 @@
 control HopsightEgress(inout bit<16> ether_type, inout hopsight_headers_t hs, inout hopsight_metadata_t m,
                        in psa_egress_input_metadata_t istd, inout psa_egress_output_metadata_t ostd) {
     HsPort() port;
+    HsWake() wake;
     HsPathwiseHop() transit;
     HsPathwiseSink() sink;
     HsReport() report;
@@ -43,7 +44,7 @@ control HopsightEgress(inout bit<16> ether_type, inout hopsight_headers_t hs, in
                     session.write(0, hs.ask.src[31:0]);
                 }
                 bit<64> without_room = uncounted.read(0);
-                hs.ask.counts = without_room ++ s.node ++ s.mode ++ s.revision ++ 272w0;
+                hs.ask.counts = without_room ++ s.node ++ s.mode ++ s.revision ++ hs.ask.counts[63:0] ++ 208w0;
             }
         }
         s.session = session.read(0);
@@ -67,8 +68,8 @@ control HopsightEgress(inout bit<16> ether_type, inout hopsight_headers_t hs, in
         if (is_traffic) {
             bit<4> tag = hs.bridge.trusted == 1 ? m.tag : HS_TAG_NONE;
             bool to_report = false;
-            if (hs.bridge.wake == 1) {
-                HS_WRITE(letter, 11, HS_SENDING ++ 24w0 ++ HS_KEY(m, 0, 16w0))
+            if (hs.bridge.counted == 1) {
+                wake.apply(hs, m, letter);
             }
             if (hs.bridge.dropped == 1) {
                 ostd.drop = true;

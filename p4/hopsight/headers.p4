@@ -94,6 +94,7 @@ header hs_bridge_t {
     bit<16> in_port;
     bit<16> out_port;
     bit<16> mtu;
+    bit<16> slot; // the flow's, as source
     bit<8> drop_reason;
     bit<1> asked;
     bit<1> dropped;
@@ -101,7 +102,7 @@ header hs_bridge_t {
     bit<1> trusted; // the tag came from the domain, or from this switch
     bit<1> watched;
     bit<1> own; // this switch is the destination's sink
-    bit<1> wake; // the exporter is to hear that the flow is sending
+    bit<1> counted; // slot is set
     bit<1> queued; // turn is set
 }
 

@@ -26,6 +26,8 @@ control HopsightIngress(inout hopsight_headers_t hs, inout hopsight_metadata_t m
     HsPathwiseSource() source;
     Hash<bit<32>>(PSA_HashAlgorithm_t.CRC32) flow_hash;
     Register<bit<32>, bit<32>>(HS_PORTS * HS_CLASSES) turns;
+    // Packets of watched flows for which the source had no slot.
+    Register<bit<64>, bit<32>>(1) unmeasured;
 
     bit<8> mode = HS_MODE_OFF;
     bit<16> node = 0;
@@ -71,7 +73,7 @@ control HopsightIngress(inout hopsight_headers_t hs, inout hopsight_metadata_t m
     }
 
     apply {
-        hs.bridge = {hs_nanoseconds(istd.ingress_timestamp), 0, 0, hs_port(istd.ingress_port), m.drop_port, 0xffff, m.drop_reason,
+        hs.bridge = {hs_nanoseconds(istd.ingress_timestamp), 0, 0, hs_port(istd.ingress_port), m.drop_port, 0xffff, 0, m.drop_reason,
                      0, 0, 0, 0, 0, 0, 0, 0};
         bool to_exporter = false;
         bool to_source = false;
@@ -96,8 +98,12 @@ control HopsightIngress(inout hopsight_headers_t hs, inout hopsight_metadata_t m
                 hs.bridge.out_port = hs_port(ostd.egress_port);
                 out_ports.apply();
             }
+            // A Linux agent sees no tag behind IPv4 options, so its edge would let a forged one in.
+            bool can_hold_tag = m.v6 == 1 || m.header_bytes == 20 || tag_options == 1;
             if (m.tag != HS_TAG_NONE && from_core) {
-                hs.bridge.trusted = 1;
+                if (can_hold_tag) {
+                    hs.bridge.trusted = 1;
+                }
             } else if (m.tag != HS_TAG_NONE && hs.bridge.to_core == 1) {
                 // Further on it would be believed and stripped, and what it hides let past every ACL.
                 ostd.drop = true;
@@ -114,8 +120,7 @@ control HopsightIngress(inout hopsight_headers_t hs, inout hopsight_metadata_t m
                 to_exporter = mode != HS_MODE_OFF && (hs.bridge.watched | hs.bridge.trusted) == 1;
             } else if (unicast && !from_core && has_sink && m.tag == HS_TAG_NONE && m.has_flow == 1) {
                 bit<32> growth = mode == HS_MODE_PATHWISE ? HS_PATHWISE_BYTES : HS_INT_MD_BYTES + 4 * (bit<32>) hop_words;
-                may_tag = m.length + growth <= (bit<32>) hs.bridge.mtu && (m.v6 == 1 || m.header_bytes == 20 || tag_options == 1) &&
-                          (m.ttl >= min_ttl || hs.bridge.to_core == 0);
+                may_tag = m.length + growth <= (bit<32>) hs.bridge.mtu && can_hold_tag && (m.ttl >= min_ttl || hs.bridge.to_core == 0);
                 to_source = mode == HS_MODE_PATHWISE;
                 if (mode == HS_MODE_INT_MD && may_tag) {
                     HsAddTag.apply(hs, m, HS_TAG_INT_MD, HS_INT_MD_BYTES);
@@ -124,7 +129,7 @@ control HopsightIngress(inout hopsight_headers_t hs, inout hopsight_metadata_t m
             }
         }
 
-        if (hs.ask.isValid() || (from_core && m.tag == HS_TAG_PATHWISE)) {
+        if (hs.ask.isValid() || (hs.bridge.trusted == 1 && m.tag == HS_TAG_PATHWISE)) {
             arrivals.apply(hs);
         }
         if (hs.ask.isValid() || to_source || (m.tag == HS_TAG_PATHWISE && hs.bridge.to_core == 0)) {
@@ -132,6 +137,14 @@ control HopsightIngress(inout hopsight_headers_t hs, inout hopsight_metadata_t m
         }
         if (to_source) {
             source.apply(hs, m, node, may_tag);
+        }
+        if (hs.ask.isValid()) {
+            if (hs.ask.kind == HS_ASK_HELLO) {
+                bit<64> without_slot = unmeasured.read(0);
+                hs.ask.counts = (bit<384>) without_slot;
+            }
+        } else if (to_source && hs.bridge.counted == 0) {
+            HS_ADD(64, unmeasured, 0, 1)
         }
 
         if (to_exporter) {

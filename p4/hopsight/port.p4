@@ -69,7 +69,7 @@ control HsPort(in hopsight_headers_t hs, in hopsight_metadata_t m, in hs_setting
             bit<64> full = full_until.read(port);
             hop.contended = hop.delay >= settings.long_queue || hop.now < full;
             // PSA does not give a frame's length. One that is not IP counts as the shortest.
-            bit<32> frame = m.length == 0 ? 60 : 14 + m.length - (hs.bridge.to_core == 1 ? 0 : m.tag_bytes);
+            bit<32> frame = m.length == 0 ? 60 : 14 + m.length - (hs.bridge.to_core == 1 || hs.bridge.trusted == 0 ? 0 : m.tag_bytes);
             count(frame, (bit<1>) hop.contended, hs.bridge.to_core & hs.bridge.trusted & (bit<1>) (m.tag == HS_TAG_PATHWISE));
         }
     }

@@ -1,9 +1,23 @@
-// Gives a flow one of the two register slots that its hash picks. A slot that
+// Gives a flow one of the four register slots that its hash picks. A slot that
 // has been idle for its lifetime is free again, so nothing needs deleting.
 
 #define HS_SLOT_NONE 2w0
 #define HS_SLOT_KNOWN 2w1
 #define HS_SLOT_NEW 2w2
+
+// The flow's own slot wins, wherever it comes. Otherwise the first free one does.
+#define HS_TRY_SLOT(choice) { \
+    bit<32> tried = (choice) & (HOPSIGHT_FLOWS - 1); \
+    bit<320> holder = owner.read(tried); \
+    bit<64> until = held_until.read(tried); \
+    if (holder == key && until != 0) { \
+        slot = tried; \
+        outcome = claim && until <= now ? HS_SLOT_NEW : HS_SLOT_KNOWN; \
+    } else if (claim && outcome == HS_SLOT_NONE && until <= now) { \
+        slot = tried; \
+        outcome = HS_SLOT_NEW; \
+    } \
+}
 
 control HsSlots(in bit<320> key, in bit<32> hash, in bit<64> now, in bool claim,
                 out bit<32> slot, out bit<2> outcome)(bit<64> lifetime) {
@@ -11,25 +25,10 @@ control HsSlots(in bit<320> key, in bit<32> hash, in bit<64> now, in bool claim,
     Register<bit<64>, bit<32>>(HOPSIGHT_FLOWS) held_until;
 
     apply {
-        bit<32> first = hash & (HOPSIGHT_FLOWS - 1);
-        bit<32> second = (hash >> 16) & (HOPSIGHT_FLOWS - 1);
-        bit<320> first_owner = owner.read(first);
-        bit<320> second_owner = owner.read(second);
-        bit<64> first_until = held_until.read(first);
-        bit<64> second_until = held_until.read(second);
-        slot = first;
+        bit<32> rehash = hs_stir(hash);
+        slot = 0;
         outcome = HS_SLOT_NONE;
-        if (first_owner == key && first_until != 0) {
-            outcome = claim && first_until <= now ? HS_SLOT_NEW : HS_SLOT_KNOWN;
-        } else if (second_owner == key && second_until != 0) {
-            slot = second;
-            outcome = claim && second_until <= now ? HS_SLOT_NEW : HS_SLOT_KNOWN;
-        } else if (claim && first_until <= now) {
-            outcome = HS_SLOT_NEW;
-        } else if (claim && second_until <= now) {
-            slot = second;
-            outcome = HS_SLOT_NEW;
-        }
+        HS_TRY_SLOT(hash) HS_TRY_SLOT(hash >> 16) HS_TRY_SLOT(rehash) HS_TRY_SLOT(rehash >> 16)
         if (claim && outcome != HS_SLOT_NONE) {
             owner.write(slot, key);
             held_until.write(slot, now + lifetime);

@@ -57,9 +57,8 @@ control HsPathwiseSource(inout hopsight_headers_t hs, in hopsight_metadata_t m, 
             return;
         }
 
-        if (outcome == HS_SLOT_NEW || now >> HS_WAKE_SHIFT != r.last >> HS_WAKE_SHIFT) {
-            hs.bridge.wake = 1;
-        }
+        hs.bridge.counted = 1;
+        hs.bridge.slot = (bit<16>) slot;
         r.last = now;
         if (may_tag) {
             r.packets = r.packets + 1;
@@ -73,5 +72,20 @@ control HsPathwiseSource(inout hopsight_headers_t hs, in hopsight_metadata_t m, 
             r.untagged_bytes = r.untagged_bytes + (bit<64>) m.length;
         }
         HS_SOURCE_FIELDS(HS_STORE)
+    }
+}
+
+// Tells the exporter, once in each period, that a flow is sending. Egress decides
+// which packet does, since the queue may drop the one that ingress would choose.
+control HsWake(in hopsight_headers_t hs, in hopsight_metadata_t m, inout hs_letter_t letter) {
+    // A slot is idle for many periods before another flow has it.
+    Register<bit<32>, bit<32>>(HOPSIGHT_FLOWS) told_in;
+    apply {
+        bit<32> period = (bit<32>) (hs.bridge.entered >> HS_WAKE_SHIFT) + 1;
+        bit<32> told = told_in.read((bit<32>) hs.bridge.slot);
+        if (told != period) {
+            told_in.write((bit<32>) hs.bridge.slot, period);
+            HS_WRITE(letter, 11, HS_SENDING ++ 24w0 ++ HS_KEY(m, 0, 16w0))
+        }
     }
 }

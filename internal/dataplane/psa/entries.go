@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hopsight/hopsight/internal/config"
@@ -49,7 +48,14 @@ type Links struct {
 // Setup returns the contents of the telemetry's tables, with its clone session and the queues.
 func (n *Node) Setup(l Links) (Setup, error) {
 	l.MTU, l.Frame = cmp.Or(l.MTU, DefaultMTU), cmp.Or(l.Frame, DefaultFrame)
-	watch := n.watchTable()
+	var collectors []string
+	if n.agent.Collector != "" {
+		var err error
+		if collectors, err = config.ParseCollectors(n.agent.Collector); err != nil {
+			return Setup{}, fmt.Errorf("the collector: %w", err)
+		}
+	}
+	watch := n.watchTable(collectors)
 	if len(watch.Entries) > maxWatches {
 		return Setup{}, fmt.Errorf(`"watch" and the objectives make %d rules, and a switch holds %d: leave "watch" out to watch all flows`,
 			len(watch.Entries), maxWatches)
@@ -106,7 +112,7 @@ func (n *Node) sinkTable() Table {
 	return t
 }
 
-func (n *Node) watchTable() Table {
+func (n *Node) watchTable(collectors []string) Table {
 	t := Table{Name: "hopsight_watch"}
 	add := func(action string, m model.Match) {
 		t.Entries = append(t.Entries, Entry{Match: flowKey(m), Action: call(action), Rank: len(t.Entries) + 1})
@@ -116,7 +122,7 @@ func (n *Node) watchTable() Table {
 		return model.Match{Dst: dst, Proto: new(uint8(packet.ProtoUDP)), DstPort: &model.PortRange{Low: port, High: port}}
 	}
 	add("hopsight_ignore", toUDP(netip.Prefix{}, n.agent.UDPPort))
-	for collector := range strings.SplitSeq(n.agent.Collector, ",") {
+	for _, collector := range collectors {
 		host, service, _ := net.SplitHostPort(collector)
 		if port, err := strconv.ParseUint(service, 10, 16); err == nil {
 			// A collector that goes by name may be at any address.

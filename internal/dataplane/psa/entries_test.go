@@ -51,9 +51,9 @@ func TestRoutesFollowTheNeighbours(t *testing.T) {
 func TestNextHopsKeepTheirNumbers(t *testing.T) {
 	first, second := netip.MustParsePrefix("10.1.0.0/16"), netip.MustParsePrefix("10.2.0.0/16")
 	f := psa.Forwarding{Routes: map[netip.Prefix][]uint16{first: {1, 2}, second: {3}}}
-	before := fmt.Sprint(f.Tables()[2].Entries[1].Action)
+	before := fmt.Sprint(f.Tables()[3].Entries[1].Action)
 	f.Routes[first] = []uint16{2}
-	if after := fmt.Sprint(f.Tables()[2].Entries[1].Action); after != before {
+	if after := fmt.Sprint(f.Tables()[3].Entries[1].Action); after != before {
 		t.Errorf("a route that did not change went from %s to %s", before, after)
 	}
 }

@@ -20,6 +20,8 @@ const (
 	tick = 10 * time.Millisecond
 	// retry is the pause between looks at a switch that cannot be read.
 	retry = 500 * time.Millisecond
+	// warnAgain is the least time between two warnings that a table is full.
+	warnAgain = time.Minute
 )
 
 // Options describes one switch's exporter.
@@ -32,7 +34,7 @@ type Options struct {
 	// Send, if set, takes each report's UDP payload in place of the collector.
 	// The payload is valid only during the call.
 	Send func(payload []byte)
-	// Warn, if set, is told when the switch cannot be read, and when it can again.
+	// Warn, if set, is told when the switch cannot be read, when it can again, and when it has no room for a flow.
 	Warn func(string)
 }
 
@@ -48,6 +50,7 @@ type Exporter struct {
 	core          *exporter.Exporter
 	warnedOfLimit bool
 	trials        atomic.Uint64
+	source, sink  refusals
 	stop, stopped chan struct{}
 }
 
@@ -141,7 +144,32 @@ func (e *Exporter) tick() error {
 			e.warn("the switch's entries are for other latency limits than the config's, so late packets are estimated: load them again")
 		}
 	}
-	return e.registers.err
+	if e.registers.err != nil {
+		return e.registers.err
+	}
+	const advice = `: narrow "watch", or compile the program with a larger -DHOPSIGHT_FLOWS`
+	if e.source.grew(e.registers.unmeasured) {
+		e.warn("the switch has no room for some flows as their source, so they pass unmeasured" + advice)
+	}
+	if e.sink.grew(e.registers.uncounted) {
+		e.warn("the switch has no room for some flows as their sink, so they are uncounted, and loss on a dead path goes unjudged in the whole network" + advice)
+	}
+	return nil
+}
+
+// refusals follows the switch's count of packets whose flows found no slot.
+type refusals struct {
+	packets  atomic.Uint64
+	warnedAt time.Time
+}
+
+// grew takes the latest count, and reports whether a warning is due.
+func (r *refusals) grew(packets uint64) bool {
+	if before := r.packets.Swap(packets); packets <= before || time.Since(r.warnedAt) < warnAgain {
+		return false
+	}
+	r.warnedAt = time.Now()
+	return true
 }
 
 // mail gives letters to the shared exporter, but for what only a P4 switch writes.
@@ -174,6 +202,10 @@ type Stats struct {
 	// Letters came from the switch. LettersLost were written, and never read.
 	Letters     uint64 `json:"letters"`
 	LettersLost uint64 `json:"letters_lost"`
+	// TableFull packets passed the source untagged, and Uncounted ones the sink, since
+	// their flows found no slot. These two count since the switch started.
+	TableFull uint64 `json:"table_full"`
+	Uncounted uint64 `json:"uncounted"`
 	// Rejected frames could not be read.
 	Rejected       uint64 `json:"rejected"`
 	TrialsAnswered uint64 `json:"trials_answered"`
@@ -185,6 +217,7 @@ type Stats struct {
 func (e *Exporter) Stats() Stats {
 	return Stats{
 		Letters: e.link.received.Load(), LettersLost: e.link.lost.Load(), Rejected: e.link.rejected.Load(),
+		TableFull: e.source.packets.Load(), Uncounted: e.sink.packets.Load(),
 		TrialsAnswered: e.trials.Load(), Datagrams: e.outlet.datagrams.Load(), SendErrors: e.outlet.failures.Load(),
 	}
 }
@@ -198,6 +231,8 @@ func (s Stats) String() string {
 		}
 	}
 	add(s.LettersLost, "lost")
+	add(s.TableFull, "packets unmeasured for a full table")
+	add(s.Uncounted, "delivered uncounted")
 	add(s.Rejected, "frames rejected")
 	add(s.TrialsAnswered, "trials answered")
 	add(s.SendErrors, "datagrams that could not be sent")

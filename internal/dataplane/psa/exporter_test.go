@@ -32,6 +32,8 @@ type mockState struct {
 	node             uint32
 	udpPort          uint16
 	revision, record byte
+	// These count packets of flows with no slot.
+	uncounted, unmeasured uint64
 }
 
 func (m *mock) change(f func()) {
@@ -51,7 +53,7 @@ func (m *mock) Write(frame []byte) (int, error) {
 		if session := be.Uint32(ask[20:]); session != 0 {
 			m.session = session
 		}
-		copy(ask[56:], append(be.AppendUint32(nil, m.node), m.mode, m.revision))
+		copy(ask[48:], be.AppendUint64(append(be.AppendUint32(be.AppendUint64(nil, m.uncounted), m.node), m.mode, m.revision), m.unmeasured))
 	case port:
 		letter = append([]byte{m.record}, make([]byte, 55)...)
 	case next:
@@ -109,6 +111,20 @@ func (w *watcher) await(t *testing.T, what string, done func() bool) {
 		defer w.mu.Unlock()
 		return done()
 	})
+}
+
+// uncounted is what the latest status says. It is for the function that await calls.
+func (w *watcher) uncounted() (n uint64) {
+	for _, d := range w.datagrams {
+		var report pathwise.Report
+		err := report.Parse(d)
+		for rec := (pathwise.Record{}); err == nil && report.Next(&rec); {
+			if rec.Kind == pathwise.KindStatus {
+				n = rec.Status.Uncounted
+			}
+		}
+	}
+	return n
 }
 
 // hears waits for a warning, and returns how many datagrams came before it.
@@ -206,6 +222,29 @@ func TestLettersThatLoseTheirClonesAreFetched(t *testing.T) {
 	m.change(func() { m.taken += 5; post(1) })
 	w.await(t, "one more", arrived(101))
 	if s := e.Stats(); s.Letters != 101 || s.LettersLost != 5 || s.Rejected != 0 {
+		t.Errorf("the counters are %+v", s)
+	}
+	w.await(t, "word of the lost letters", func() bool { return w.uncounted() == 5 })
+	// No later letter shows this one's loss.
+	m.change(func() { m.taken++ })
+	w.await(t, "word of the last letter", func() bool { return w.uncounted() == 6 })
+	m.change(func() { m.outbox = append(m.outbox, []byte("\x63\x00\x00\x00")) })
+	w.await(t, "word of a letter that cannot be read", func() bool { return w.uncounted() == 7 })
+}
+
+func TestFlowsWithNoSlotAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	m, node := newMock(t)
+	var w watcher
+	e, err := psa.StartOn(m, w.options(node), time.Minute)
+	must(t, err)
+	defer e.Close()
+	m.change(func() { m.unmeasured = 3 })
+	w.hears(t, "no room for some flows as their source")
+	m.change(func() { m.uncounted = 4 })
+	w.hears(t, "no room for some flows as their sink")
+	w.await(t, "word of the sink's", func() bool { return w.uncounted() == 4 })
+	if s := e.Stats(); s.TableFull != 3 || s.Uncounted != 4 || !strings.Contains(s.String(), "3 packets unmeasured") {
 		t.Errorf("the counters are %+v", s)
 	}
 }

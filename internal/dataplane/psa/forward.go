@@ -11,6 +11,8 @@ import (
 	"github.com/hopsight/hopsight/internal/wire/packet"
 )
 
+const routesTable = "routes"
+
 // Forwarding fills the tables of p4/forward.p4. It may be changed and asked
 // for them again: a set of next hops keeps its number, so no packet goes
 // astray while they are written.
@@ -40,7 +42,7 @@ type Rule struct {
 
 // Tables returns the tables' contents.
 func (f *Forwarding) Tables() []Table {
-	routes, policy, links := Table{Name: "routes"}, Table{Name: "policy"}, Table{Name: "links"}
+	routes, policy, links := Table{Name: routesTable}, Table{Name: "policy"}, Table{Name: "links"}
 	for _, p := range slices.SortedFunc(maps.Keys(f.Routes), netip.Prefix.Compare) {
 		if ports := f.Routes[p]; len(ports) > 0 {
 			action := call("route", u32(f.group(ports)), u16(uint16(len(ports))), u32(f.Salt))
@@ -63,7 +65,14 @@ func (f *Forwarding) Tables() []Table {
 		macs := f.Addresses[port]
 		links.Entries = append(links.Entries, Entry{Match: []Key{{Value: u16(port)}}, Action: call("address", macs[0][:], macs[1][:])})
 	}
-	return []Table{links, {Name: "next_hops", Entries: f.nextHops}, routes, policy}
+	return []Table{links, {Name: "next_hops", Entries: f.nextHops}, policy, routes}
+}
+
+// Around returns a setup's tables with the forwarding ones, for a switch that may
+// carry traffic. It has no routes until all else is written: with its ports
+// half listed it would let tags out to hosts, or take them off too soon.
+func (f *Forwarding) Around(tables []Table) []Table {
+	return slices.Concat([]Table{{Name: routesTable}}, tables, f.Tables())
 }
 
 // group returns the number of the first of a set of next hops.

@@ -116,6 +116,61 @@ func TestAFullQueueIsSeenAsDrops(t *testing.T) {
 	}
 }
 
+func TestAFlowIsToldOfThoughTheQueueDropsItsFirstPacket(t *testing.T) {
+	const flows = 100
+	told, random := newDiary(), rand.New(rand.NewPCG(1, 1))
+	b := newRouter(t, psa.Links{}, func(c *config.Config) {
+		c.Agent.Nodes[0].Queues = []config.AgentQueue{{Port: "c4", Rate: 10 * 8 * psa.DefaultFrame, Limit: 3 * psa.DefaultFrame}}
+	}, told)
+	send := func(sport uint16) {
+		b.send(edgeIn, shape{network: there, proto: udp, sport: sport, dport: 2, payload: 100}.bytes(random))
+	}
+	for sport := range uint16(flows) {
+		send(sport)
+	}
+	// The queue has dropped most of those. Each flow that gets a second packet through must be told of all the same.
+	for sport, seconds := uint16(flows-1), 0; seconds < 5; sport-- {
+		var h pathwise.Header
+		tag := tagOf(b.receive(coreOut))
+		must(t, h.Parse(tag))
+		must(t, b.Drain())
+		from := be.Uint16(tag[pathwise.Overhead-8:])
+		if !slices.ContainsFunc(told.sending, func(f pathwise.Flow) bool { return f.SrcPort == from }) {
+			t.Fatalf("packet %d from port %d left, and its flow was not told of", h.Packets, from)
+		}
+		if h.Packets > 1 {
+			seconds++
+		}
+		send(sport)
+	}
+}
+
+// A Linux agent at the edge would have let such a tag in.
+func TestATagBehindOptionsIsNotBelieved(t *testing.T) {
+	told, random := newDiary(), rand.New(rand.NewPCG(1, 1))
+	b := newRouter(t, psa.Links{}, nil, told)
+	for network, out := range map[byte]uint16{here: edgeOut, there: coreOut} {
+		forged, tagged := upstream().Source(shape{network: network, proto: tcp, dport: 22, payload: 40, options: 1}.bytes(random), 0)
+		if got := b.pass(coreIn, out, forged); !tagged || !bytes.Equal(got, routed(forged)) {
+			t.Errorf("%x left as %x", forged, got)
+		}
+	}
+	if port := b.ReadPorts(nil)[coreIn-1]; len(told.arrivals)+len(told.steps) > 0 || port.Received != [2]uint32{} {
+		t.Errorf("it was counted: %+v, %+v, %+v", told.arrivals, told.steps, port)
+	}
+}
+
+func TestAThousandFlowsAllFindASlot(t *testing.T) {
+	b, random := newRouter(t, psa.Links{}, nil, newDiary()), rand.New(rand.NewPCG(1, 1))
+	for range 1000 {
+		b.pass(edgeIn, edgeOut, shape{network: here, proto: udp, sport: uint16(random.Uint32()), dport: 443, payload: 20}.bytes(random))
+	}
+	// The sink's slots depend on the clock too, so a rare flow may find none.
+	if b.ReadPorts(nil); b.Unmeasured() > 0 || b.Uncounted() > 2 {
+		t.Errorf("%d found none at the source, and %d at the sink", b.Unmeasured(), b.Uncounted())
+	}
+}
+
 func TestAnAgentsTrialIsSwallowedAndPassedOn(t *testing.T) {
 	b, source := newRouter(t, psa.Links{}, nil, newDiary()), netip.MustParseAddr("192.0.2.8")
 	random := rand.New(rand.NewPCG(1, 1))

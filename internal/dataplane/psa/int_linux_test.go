@@ -108,7 +108,7 @@ func stacked(ip []byte, bitmap inthdr.Bitmap, maxHops uint8, hops int) []byte {
 }
 
 func TestINTTransitIsTheReference(t *testing.T) {
-	b, random := newRouter(t, psa.Links{MTU: 9400}, inMode(config.INTMDMode), newDiary()), rand.New(rand.NewPCG(7, 7))
+	b, random := newRouter(t, psa.Links{MTU: 9400, TagOptions: true}, inMode(config.INTMDMode), newDiary()), rand.New(rand.NewPCG(7, 7))
 	oracle := newStandard(7, intnode.MD, psa.Instructions, 8)
 	const known = inthdr.NodeID | inthdr.Ports | inthdr.Latency | inthdr.IngressTime | inthdr.EgressTime
 	for _, s := range wellFormed(shapes(random, 500)) {
@@ -140,7 +140,7 @@ func TestINTTransitIsTheReference(t *testing.T) {
 }
 
 func TestINTSinkIsTheReference(t *testing.T) {
-	b, random := newRouter(t, psa.Links{}, inMode(config.INTMDMode), newDiary()), rand.New(rand.NewPCG(8, 8))
+	b, random := newRouter(t, psa.Links{TagOptions: true}, inMode(config.INTMDMode), newDiary()), rand.New(rand.NewPCG(8, 8))
 	oracle := newStandard(7, intnode.MD, psa.Instructions, 8)
 	for _, s := range wellFormed(shapes(random, 500)) {
 		s.network = here

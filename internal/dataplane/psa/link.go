@@ -149,13 +149,14 @@ func (l *link) take(f *frame) {
 	if f.session != l.session {
 		return
 	}
-	if l.waiting = f.waiting; !f.posted {
-		return
-	}
+	// An answer has the next letter's number, so even the last letter's loss shows by the next heartbeat.
 	if gap := int32(f.number - l.next); l.numbered && gap > 0 {
 		l.lost.Add(uint64(gap))
 	}
-	l.next, l.numbered = f.number+1, true
+	if l.next, l.numbered, l.waiting = f.number, true, f.waiting; !f.posted {
+		return
+	}
+	l.next++
 	if len(l.letters) >= maxLetters {
 		l.lost.Add(1)
 		return
@@ -180,6 +181,7 @@ func (l *link) flush(to recipient) {
 	for _, f := range l.letters {
 		if err := deliver(f.letter, f.now, to); err != nil {
 			l.reject(err)
+			l.lost.Add(1)
 		}
 	}
 	clear(l.letters)

@@ -60,5 +60,8 @@ func TestTheManualsOwnProgram(t *testing.T) {
 		if b.ReadPorts(nil); tagged < 4 || tagged > 12 || b.Uncounted() > 46 || b.Uncounted() < 38 {
 			t.Errorf("with room for 4 flows of 50, %d were tagged and %d uncounted", tagged, b.Uncounted())
 		}
+		if b.Unmeasured() != uint64(50-tagged) {
+			t.Errorf("%d of 50 were tagged, and %d counted as unmeasured", tagged, b.Unmeasured())
+		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/hopsight/hopsight/internal/config"
 	"github.com/hopsight/hopsight/internal/dataplane/register"
 	"github.com/hopsight/hopsight/internal/wire/pathwise"
 )
@@ -15,8 +16,9 @@ type registers struct {
 	node *Node
 	// err is set once a reading has failed. All readings are then empty, and
 	// what the exporter makes of them must not be sent.
-	err       error
-	uncounted uint64
+	err error
+	// uncounted and unmeasured are the packets of flows that found no slot, as sink and as source.
+	uncounted, unmeasured uint64
 	// otherLimits says that the switch counts late packets by other objectives.
 	otherLimits bool
 	// readings has each port's last one.
@@ -39,7 +41,7 @@ func (r *registers) ask(asks ...ask) (answers []*frame) {
 func (r *registers) check(hello *frame) error {
 	n, counts := r.node, fields(hello.ask.counts[:])
 	uncounted, node, mode, revision := counts.u64(), counts.u32(), counts.u8(), counts.u8()
-	r.uncounted, r.otherLimits = uncounted, revision != n.Settings.Revision
+	r.uncounted, r.unmeasured, r.otherLimits = uncounted, counts.u64(), revision != n.Settings.Revision
 	switch {
 	case hello.udpPort != n.Settings.UDPPort:
 		return fmt.Errorf(`the switch tags with UDP port %d, and the config's "udp_port" is %d: compile the program with -DHOPSIGHT_UDP_PORT=%[2]d`,
@@ -142,4 +144,11 @@ func (r *registers) queueOf(p *register.Port, now int64) uint32 {
 	return uint32(min(float64(p.Packets-last.packets)*float64(p.DelayMax)/float64(now-last.at), math.MaxUint32))
 }
 
-func (r *registers) Uncounted() uint64 { return r.uncounted }
+// Uncounted includes lost letters. One may have been the only word of a flow's
+// arrival, and the collector must not take the silence that follows for loss.
+func (r *registers) Uncounted() uint64 {
+	if r.node.agent.Mode != config.PathwiseMode {
+		return r.uncounted // a lost report shows by its sequence number
+	}
+	return r.uncounted + r.link.lost.Load()
+}

@@ -13,7 +13,7 @@ import (
 
 // Setup is all that a switch is to be told.
 type Setup struct {
-	// Tables are in an order that is safe to write them in.
+	// Tables are in an order that is safe to write them in. One may come twice, to be empty in between.
 	Tables []Table `json:"tables"`
 	Clone  Clone   `json:"clone"`
 	Queues []Queue `json:"queues"`
