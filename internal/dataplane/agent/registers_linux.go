@@ -119,6 +119,10 @@ func addCounts(sum *register.Port, c *kernel.AgentPortCounts, round uint32) {
 
 func (r *registers) Uncounted() uint64 { return r.programs.counter(kernel.AgentCounterCOUNT_UNCOUNTED) }
 
+func (r *registers) Unmeasured() uint64 {
+	return r.programs.counter(kernel.AgentCounterCOUNT_TABLE_FULL)
+}
+
 func (p *programs) counter(which kernel.AgentCounter) (total uint64) {
 	var perCPU []uint64
 	_ = p.Counters.Lookup(uint32(which), &perCPU)

@@ -115,7 +115,7 @@ func (e *Exporter) Stop(now int64, r register.Reader) {
 		for _, t := range pending {
 			t.task.finish(e, now, r)
 		}
-		e.out.Status(&pathwise.Status{Uncounted: r.Uncounted(), Stopping: true})
+		e.out.Status(new(statusOf(r, true)))
 		e.out.Flush()
 	}
 }
@@ -145,9 +145,14 @@ func (e *Exporter) heartbeat(r register.Reader) {
 		}
 		e.out.Port(&record)
 	}
-	if uncounted := r.Uncounted(); uncounted > 0 || len(e.ports) == 0 {
-		e.out.Status(&pathwise.Status{Uncounted: uncounted})
+	if status := statusOf(r, false); status != (pathwise.Status{}) || len(e.ports) == 0 {
+		e.out.Status(&status)
 	}
+}
+
+func statusOf(r register.Reader, stopping bool) pathwise.Status {
+	source, refuses := r.(register.Refuser)
+	return pathwise.Status{Uncounted: r.Uncounted(), Full: refuses && source.Unmeasured() > 0, Stopping: stopping}
 }
 
 // watch is what the objectives ask of one flow.

@@ -42,9 +42,6 @@ func (in *Inspector) Drain() error {
 	return in.err
 }
 
-// Unmeasured is the source's count of packets with no slot, as of the last ReadPorts.
-func (in *Inspector) Unmeasured() uint64 { return in.unmeasured }
-
 func (in *Inspector) report(payload []byte)         { in.Reports = append(in.Reports, payload) }
 func (in *Inspector) trial(_ []byte, to netip.Addr) { in.Trials = append(in.Trials, to) }
 

@@ -113,18 +113,18 @@ func (w *watcher) await(t *testing.T, what string, done func() bool) {
 	})
 }
 
-// uncounted is what the latest status says. It is for the function that await calls.
-func (w *watcher) uncounted() (n uint64) {
+// status is the latest that was sent. It is for the function that await calls.
+func (w *watcher) status() (s pathwise.Status) {
 	for _, d := range w.datagrams {
 		var report pathwise.Report
 		err := report.Parse(d)
 		for rec := (pathwise.Record{}); err == nil && report.Next(&rec); {
 			if rec.Kind == pathwise.KindStatus {
-				n = rec.Status.Uncounted
+				s = rec.Status
 			}
 		}
 	}
-	return n
+	return s
 }
 
 // hears waits for a warning, and returns how many datagrams came before it.
@@ -224,12 +224,12 @@ func TestLettersThatLoseTheirClonesAreFetched(t *testing.T) {
 	if s := e.Stats(); s.Letters != 101 || s.LettersLost != 5 || s.Rejected != 0 {
 		t.Errorf("the counters are %+v", s)
 	}
-	w.await(t, "word of the lost letters", func() bool { return w.uncounted() == 5 })
+	w.await(t, "word of the lost letters", func() bool { return w.status().Uncounted == 5 })
 	// No later letter shows this one's loss.
 	m.change(func() { m.taken++ })
-	w.await(t, "word of the last letter", func() bool { return w.uncounted() == 6 })
+	w.await(t, "word of the last letter", func() bool { return w.status().Uncounted == 6 })
 	m.change(func() { m.outbox = append(m.outbox, []byte("\x63\x00\x00\x00")) })
-	w.await(t, "word of a letter that cannot be read", func() bool { return w.uncounted() == 7 })
+	w.await(t, "word of a letter that cannot be read", func() bool { return w.status().Uncounted == 7 })
 }
 
 func TestFlowsWithNoSlotAreWarnedOf(t *testing.T) {
@@ -243,7 +243,7 @@ func TestFlowsWithNoSlotAreWarnedOf(t *testing.T) {
 	w.hears(t, "no room for some flows as their source")
 	m.change(func() { m.uncounted = 4 })
 	w.hears(t, "no room for some flows as their sink")
-	w.await(t, "word of the sink's", func() bool { return w.uncounted() == 4 })
+	w.await(t, "word of both", func() bool { return w.status() == pathwise.Status{Uncounted: 4, Full: true} })
 	if s := e.Stats(); s.TableFull != 3 || s.Uncounted != 4 || !strings.Contains(s.String(), "3 packets unmeasured") {
 		t.Errorf("the counters are %+v", s)
 	}

@@ -144,6 +144,8 @@ func (r *registers) queueOf(p *register.Port, now int64) uint32 {
 	return uint32(min(float64(p.Packets-last.packets)*float64(p.DelayMax)/float64(now-last.at), math.MaxUint32))
 }
 
+func (r *registers) Unmeasured() uint64 { return r.unmeasured }
+
 // Uncounted includes lost letters. One may have been the only word of a flow's
 // arrival, and the collector must not take the silence that follows for loss.
 func (r *registers) Uncounted() uint64 {

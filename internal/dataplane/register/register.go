@@ -166,3 +166,9 @@ type Reader interface {
 	// Uncounted is how many packets the sink has had no room to count.
 	Uncounted() uint64
 }
+
+// Refuser is a [Reader] that knows how many packets its source has let pass
+// unmeasured, with no room for their flows.
+type Refuser interface {
+	Unmeasured() uint64
+}

@@ -105,6 +105,8 @@ func (d *Decoder) pathwiseFindings(s *sender) (f findings) {
 		"Its reports have come at another pace than its clock's. Meanwhile rates and windows were off, and loss on its links was not placed.")
 	f.add(n.Uncounted > 0, "Have the node watch fewer flows, or give it room for more.",
 		"It had no room for the flows of %s, so their delay and loss are not known.", model.Plural(n.Uncounted, "packet"))
+	f.add(n.Full, "Have the node watch fewer flows, or give it room for more.",
+		"As their source it has had no room for some flows, so they passed unmeasured, even under an objective.")
 	f.add(n.Withheld.Packets > 0, "Check that the path works, that an agent runs at its sink, and that UDP udp_port is open both ways.",
 		"No sink answered for %s, so it left %s unmeasured, which may have been lost. The latest was at %s.",
 		n.Withheld.To, model.Plural(n.Withheld.Packets, "packet"), model.FormatTime(n.Withheld.Last))

@@ -99,7 +99,7 @@ func (d *Decoder) addPathwise(rec *Record, one *wire.Record) {
 		}
 		all.add("total", v.Total)
 	case wire.KindStatus:
-		all.add("uncounted", one.Status.Uncounted).add("stopping", one.Status.Stopping)
+		all.add("uncounted", one.Status.Uncounted).add("full", one.Status.Full).add("stopping", one.Status.Stopping)
 	}
 }
 

@@ -168,6 +168,16 @@ func TestPathwiseReports(t *testing.T) {
 	contains(t, r.text(), "pathwise node 7", "in 1 out 2", "port 2")
 }
 
+func TestASourceWithNoRoomIsAFinding(t *testing.T) {
+	for _, full := range []bool{false, true} {
+		r := newRig()
+		w := pathwise.NewWriter(7, 1, func(b []byte) { r.feed(reportFrame("192.0.2.7", slices.Clone(b))) })
+		w.Status(&pathwise.Status{Full: full})
+		w.Flush()
+		equal(t, "found", strings.Contains(r.done().findings(), "passed unmeasured"), full)
+	}
+}
+
 func TestReportingOnChangeIsSpotted(t *testing.T) {
 	for step, want := range map[uint32]model.Sampling{1: model.PerPacket, 500: model.OnChange} {
 		r := newRig()

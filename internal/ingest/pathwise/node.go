@@ -42,6 +42,7 @@ type node struct {
 	shiftedAt model.Time
 	shifts    uint64
 	stopping  bool
+	full      bool
 	uncounted uint64
 	withheld  Withheld
 	ports     map[uint32]*port
@@ -114,6 +115,8 @@ type NodeStats struct {
 	Shifts uint64
 	// Uncounted is the packets of flows for which it had no room.
 	Uncounted uint64
+	// Full says that as a source it has had no room for some flows.
+	Full bool
 	// Withheld is zero unless a sink has lately left it unanswered.
 	Withheld Withheld
 }
@@ -124,7 +127,7 @@ func (c *Collector) NodeStats(id uint32) NodeStats {
 	if n == nil {
 		return NodeStats{}
 	}
-	stats := NodeStats{Shifts: n.shifts, Uncounted: n.uncounted}
+	stats := NodeStats{Shifts: n.shifts, Uncounted: n.uncounted, Full: n.full}
 	if c.now.Sub(n.withheld.Last) < withheldFor {
 		stats.Withheld = n.withheld
 	}
@@ -135,5 +138,5 @@ func (c *Collector) status(n *node, s *wire.Status) {
 	if s.Uncounted != n.uncounted && s.Uncounted != 0 {
 		c.uncountedAt = n.heard
 	}
-	n.uncounted, n.stopping = s.Uncounted, s.Stopping
+	n.uncounted, n.full, n.stopping = s.Uncounted, s.Full, s.Stopping
 }

@@ -58,7 +58,7 @@ const reportFixture = `
 	b2 01 01 05 02 03 0a 0a   # queue drop counter 1 at port 4: 2 now and 3 before, from 2 ms to 1 ms ago
 	02 0001 abcdef 04 66756c6c  # after 2 hops from source 1; "full"
 
-	c2 01 03                  # stopping, with 3 packets uncounted
+	c2 03 03                  # stopping and full, with 3 packets uncounted
 	000000                    # padding`
 
 func TestHeaderFixture(t *testing.T) {
@@ -110,7 +110,7 @@ func fixtureRecords() []Record {
 		{Kind: KindDrop, Drop: Drop{
 			ID: 1, Port: 4, Class: QueueDrop, Reason: "full", Count: 2, Total: 5, Start: now - 2*ms, End: now - ms, Hops: 2, Source: 1, Path: 0xabcdef,
 		}},
-		{Kind: KindStatus, Status: Status{Stopping: true, Uncounted: 3}},
+		{Kind: KindStatus, Status: Status{Stopping: true, Full: true, Uncounted: 3}},
 	}
 }
 

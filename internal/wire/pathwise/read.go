@@ -79,7 +79,8 @@ func (r *Report) Next(rec *Record) bool {
 		case KindDrop:
 			c.drop(&rec.Drop)
 		case KindStatus:
-			rec.Status = Status{Stopping: c.byte()&statusStopping != 0, Uncounted: c.count()}
+			flags := c.byte()
+			rec.Status = Status{Stopping: flags&statusStopping != 0, Full: flags&statusFull != 0, Uncounted: c.count()}
 		default:
 			continue
 		}

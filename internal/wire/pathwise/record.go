@@ -227,6 +227,8 @@ type Drop struct {
 type Status struct {
 	// Uncounted is packets that the sink delivered but had no room to count.
 	Uncounted uint64
+	// Full says that the source has let packets pass unmeasured, with no room for their flows.
+	Full bool
 	// Stopping says that the node has reported all that it knows.
 	Stopping bool
 }

@@ -46,6 +46,7 @@ const (
 	dropFlow          = 1 << 2
 	dropIPv6          = 1 << 3
 	statusStopping    = 1 << 0
+	statusFull        = 1 << 1
 	sixBits           = 1<<6 - 1
 	maxSpeedExponent  = 15
 	speedExponentBits = 4
@@ -205,7 +206,7 @@ func (w *Writer) Drop(d *Drop) {
 
 // Status adds the node's own state.
 func (w *Writer) Status(s *Status) {
-	w.add(KindStatus, appendNumbers(append(w.body[:0], bit(s.Stopping, statusStopping)), s.Uncounted))
+	w.add(KindStatus, appendNumbers(append(w.body[:0], bit(s.Stopping, statusStopping)|bit(s.Full, statusFull)), s.Uncounted))
 }
 
 func (w *Writer) add(kind Kind, body []byte) {
