@@ -38,6 +38,7 @@ func newTwins(t *testing.T) *twins {
 func (w *twins) reconfigure() {
 	setup, err := w.node.Setup(psa.Links{MTU: 9400, TagOptions: true})
 	must(w.t, err)
+	setup.Tables = benchRoutes().Around(setup.Tables)
 	must(w.t, w.process.Load(setup))
 	w.oracle.Reconfigure(w.node.Settings)
 }
