@@ -53,7 +53,11 @@ func newOrigin(t *testing.T) origin {
 	}))
 	settings := filepath.Join(t.TempDir(), "gitconfig")
 	o.env = []string{"GIT_CONFIG_GLOBAL=" + settings, "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file", "CGO_ENABLED=0", "GOFLAGS=-trimpath -modcacherw"}
-	run(t, o.dir, nil, "go", "mod", "download")
+	download := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "mod", "download")
+	download.Dir = o.dir
+	if out, err := download.CombinedOutput(); err != nil {
+		testenv.Missing(t, "needs every module, from the network or the cache: %v\n%s", err, out)
+	}
 	for _, args := range [][]string{
 		{"config", "--file", settings, "user.name", "hopsight tests"},
 		{"config", "--file", settings, "user.email", "tests@hopsight.example"},

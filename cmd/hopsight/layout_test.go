@@ -21,10 +21,10 @@ var layers = [][]string{
 	{"ingest"},
 	{"analysis"},
 	{"store", "query"},
-	{"api", "export", "sonic"},
+	{"api", "page", "export", "sonic"},
 	{"dataplane", "probe", "replay"}, // dataplane/psa and dataplane/bmv2 serve the program in p4 at the root
 	{"scenario", "sim", "plan"},
-	{"pipeline", "server", "lab", "accuracy", "render", "cli"},
+	{"pipeline", "server", "cluster", "lab", "demo", "accuracy", "bench", "offline", "evidence", "render", "cli"},
 }
 
 func under(pkg string, tops ...string) bool {

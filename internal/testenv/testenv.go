@@ -71,7 +71,8 @@ func Checkout(t testing.TB, path string) string {
 func Shared(t testing.TB, path string) string {
 	t.Helper()
 	dir := Checkout(t, "../shared")
-	if _, err := os.Stat(dir); err != nil {
+	// Any folder may be called shared.
+	if _, err := os.Stat(filepath.Join(dir, "data", "captures")); err != nil {
 		t.Skip("needs other people's data in ../shared")
 	}
 	return filepath.Join(dir, path)

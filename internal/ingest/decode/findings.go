@@ -104,7 +104,7 @@ func (d *Decoder) pathwiseFindings(s *sender) (f findings) {
 	f.add(n.Shifts > fewShifts, "Replay a capture at its own pace. On a live network, look for what holds reports up.",
 		"Its reports have come at another pace than its clock's. Meanwhile rates and windows were off, and loss on its links was not placed.")
 	f.add(n.Uncounted > 0, "Have the node watch fewer flows, or give it room for more.",
-		"It had no room for the flows of %s, so their delay and loss are not known.", model.Plural(n.Uncounted, "packet"))
+		"It had no room for the flows of %s, or lost their counts, so their delay and loss are not known.", model.Plural(n.Uncounted, "packet"))
 	f.add(n.Full, "Have the node watch fewer flows, or give it room for more.",
 		"As their source it has had no room for some flows, so they passed unmeasured, even under an objective.")
 	f.add(n.Withheld.Packets > 0, "Check that the path works, that an agent runs at its sink, and that UDP udp_port is open both ways.",
