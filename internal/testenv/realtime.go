@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"slices"
@@ -21,9 +22,11 @@ const (
 func RealTime(t *testing.T, test func(testing.TB)) {
 	t.Helper()
 	for range maxTrials - 1 {
-		run := &trial{TB: t}
+		ctx, cancel := context.WithCancel(t.Context())
+		run := &trial{TB: t, ctx: ctx}
 		stall := longestStall(func() {
 			run.do(func() { test(run) })
+			cancel()
 			for _, cleanup := range slices.Backward(run.cleanups) {
 				run.do(cleanup)
 			}
@@ -57,6 +60,7 @@ func longestStall(work func()) (longest time.Duration) {
 // trial logs failures without failing its test, and has cleanups of its own.
 type trial struct {
 	testing.TB
+	ctx      context.Context
 	mu       sync.Mutex
 	failed   bool
 	cleanups []func()
@@ -68,6 +72,9 @@ func (r *trial) do(work func()) {
 	done.Go(work)
 	done.Wait()
 }
+
+// Context ends before the cleanups run, as a test's does.
+func (r *trial) Context() context.Context { return r.ctx }
 
 func (r *trial) Cleanup(f func()) {
 	r.mu.Lock()

@@ -13,3 +13,11 @@ func TestATrialKeepsItsFailureAndItsCleanupsToItself(t *testing.T) {
 		t.Errorf("%+v, and it went on: %v", run, reached)
 	}
 }
+
+func TestARealTimeTestsContextEndsBeforeItsCleanups(t *testing.T) {
+	var ended error
+	RealTime(t, func(t testing.TB) { t.Cleanup(func() { ended = t.Context().Err() }) })
+	if ended == nil {
+		t.Error("a cleanup that waits for the context would hang")
+	}
+}
