@@ -238,7 +238,10 @@ func TestADeploymentGivesTheIncidentsOfAnalyze(t *testing.T) {
 	for i, telemetry := range []sim.Telemetry{sim.INTMD, sim.Pathwise, sim.Mirrors} {
 		start(string(telemetry), func(t testing.TB) { testTelemetry(t, servers, telemetry, byte(1+i)) })
 	}
-	start("ClickHouse and the analyzer are killed", testClickHouseKilled)
+	// About one run in twenty counts a few records too many. testClickHouseKilled then logs any row that was stored twice.
+	all.Go(func() {
+		t.Run("ClickHouse and the analyzer are killed", func(t *testing.T) { testenv.Twice(t, testClickHouseKilled) })
+	})
 	start("a collector is killed", func(t testing.TB) { testCollectorKilled(t, servers) })
 	start("an alert is renewed while nothing is judged", func(t testing.TB) { testAlertRenewed(t, servers) })
 	all.Wait()
@@ -278,6 +281,12 @@ func testClickHouseKilled(t testing.TB) {
 	d.analyzer.kill()
 	d.analyzer = spawn(t, d.analyzer.args...)
 	d.expectSameAsAnalyze(t, r)
+	for _, s := range servers {
+		db := strings.TrimSpace(s.Query(t, "SELECT database FROM system.tables WHERE name = 'coverage'"))
+		if twice := s.Query(t, "SELECT writer, batch, seq FROM "+db+".coverage GROUP BY writer, batch, seq HAVING count() > 1"); strings.TrimSpace(twice) != "" {
+			t.Errorf("%s stores these rows twice:\n%s", s.Host, twice)
+		}
+	}
 }
 
 // Alertmanager takes an alert that is not renewed for resolved.

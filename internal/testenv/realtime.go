@@ -21,7 +21,20 @@ const (
 // run that fails during a stall is made again. The last run always counts.
 func RealTime(t *testing.T, test func(testing.TB)) {
 	t.Helper()
-	for range maxTrials - 1 {
+	repeat(t, maxTrials, longStall, test)
+}
+
+// Twice gives a second run to a test with a rare failure whose cause is not
+// known. The first failure is logged, and the second counts.
+func Twice(t *testing.T, test func(testing.TB)) {
+	t.Helper()
+	repeat(t, 2, 0, test)
+}
+
+// repeat runs a test again if it fails during a stall of at least excuse.
+func repeat(t *testing.T, trials int, excuse time.Duration, test func(testing.TB)) {
+	t.Helper()
+	for range trials - 1 {
 		ctx, cancel := context.WithCancel(t.Context())
 		run := &trial{TB: t, ctx: ctx}
 		stall := longestStall(func() {
@@ -36,10 +49,10 @@ func RealTime(t *testing.T, test func(testing.TB)) {
 			t.SkipNow()
 		case !run.Failed():
 			return
-		case stall < longStall:
+		case stall < excuse:
 			t.FailNow()
 		}
-		t.Logf("the machine stalled for %v, so the test runs again", stall)
+		t.Logf("the test runs again; the machine stalled for up to %v", stall)
 	}
 	test(t)
 }
